@@ -1,0 +1,139 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// CommandRunStatus is a run's result.
+type CommandRunStatus struct {
+	// observedGeneration is the generation that this status describes, or -1 before the first.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions are Succeeded, whose reason is the verdict and whose message says what to do about
+	// it; Finished, TimedOut and Truncated on every finished run; Reconciling while the run is
+	// active; and Stalled after a failure.
+	// +optional
+	// +listType=atomic
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// podName is the pod that the run is bound to.
+	// +optional
+	PodName string `json:"podName,omitempty"`
+
+	// agentID is the binding: the one agent process that may start the command.
+	// +optional
+	AgentID string `json:"agentID,omitempty"`
+
+	// exitCode is the command's own; 128+n after signal n; 124 after a deadline; 127 when the
+	// program was not found; 126 when it was not executable. It is unset when unknown.
+	// +optional
+	ExitCode *int32 `json:"exitCode,omitempty"`
+
+	// signal ended the command, for example SIGKILL.
+	// +optional
+	Signal string `json:"signal,omitempty"`
+
+	// stdout is the capped standard output.
+	// +optional
+	Stdout *Output `json:"stdout,omitempty"`
+
+	// stderr is the capped standard error.
+	// +optional
+	Stderr *Output `json:"stderr,omitempty"`
+
+	// startTime is when the command started, by the agent's clock.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// completionTime is when the command ended, by the agent's clock, or else when the run did.
+	// +optional
+	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
+
+	// durationMilliseconds is how long the command ran.
+	// +optional
+	DurationMilliseconds *int64 `json:"durationMilliseconds,omitempty"`
+
+	// usage is what the command and its ended descendants consumed.
+	// +optional
+	Usage *Usage `json:"usage,omitempty"`
+
+	// backgroundProcessCount is how many processes outlived the command, whether killed or kept.
+	// +optional
+	BackgroundProcessCount int32 `json:"backgroundProcessCount,omitempty"`
+
+	// processes are the run's first 32 processes at a deadline, before the kill.
+	// +optional
+	// +listType=atomic
+	Processes []Process `json:"processes,omitempty"`
+
+	// waits are what the processes waited on, most often first, with `diagnostics: Sample`.
+	// +optional
+	// +listType=atomic
+	Waits []Wait `json:"waits,omitempty"`
+}
+
+// Output is what was kept of one stream. All counts are of the stream after masking.
+// +structType=atomic
+type Output struct {
+	// text is the kept output. The line "[... N bytes omitted ...]" stands where bytes were dropped,
+	// and U+FFFD for what JSON or YAML cannot carry.
+	// +optional
+	Text string `json:"text"`
+
+	// totalBytes is the length of the whole stream.
+	// +optional
+	TotalBytes int64 `json:"totalBytes"`
+
+	// omittedBytes is how many bytes were dropped.
+	// +optional
+	OmittedBytes int64 `json:"omittedBytes"`
+
+	// omittedAt is the offset in the stream of the first dropped byte.
+	// +optional
+	OmittedAt int64 `json:"omittedAt,omitempty"`
+
+	// raw holds the kept bytes exactly, in base64, when text had to replace some.
+	// +optional
+	Raw []byte `json:"raw,omitempty"`
+}
+
+// Usage is what a command consumed.
+// +structType=atomic
+type Usage struct {
+	// cpuTimeMilliseconds is user and system time together.
+	CPUTimeMilliseconds int64 `json:"cpuTimeMilliseconds"`
+
+	// peakMemoryBytes is the largest resident set of any one process. Linux counts the process that
+	// launched the command too, so it is never below a few megabytes.
+	PeakMemoryBytes int64 `json:"peakMemoryBytes"`
+}
+
+// Process is one process of a run.
+type Process struct {
+	// pid is its ID inside the container.
+	PID int32 `json:"pid"`
+
+	// parentPID is its parent's ID.
+	ParentPID int32 `json:"parentPID"`
+
+	// command is its command line, masked and cut to 256 bytes.
+	Command string `json:"command"`
+
+	// state is running, sleeping, blocked, stopped or zombie.
+	State string `json:"state"`
+
+	// waitingOn says in plain words what it waits for, for example "reading a pipe".
+	// +optional
+	WaitingOn string `json:"waitingOn,omitempty"`
+}
+
+// Wait is how long one program was seen waiting on one thing.
+type Wait struct {
+	// command is the program's name.
+	Command string `json:"command"`
+
+	// waitingOn says in plain words what it waited for.
+	WaitingOn string `json:"waitingOn"`
+
+	// samples is how often it was seen so. Samples are 100 ms apart.
+	Samples int32 `json:"samples"`
+}

@@ -1,0 +1,123 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MaxConcurrentRuns is how many runs a workspace executes at once. More wait, oldest first.
+const MaxConcurrentRuns = 64
+
+// CommandWorkspace is one pod that many runs share, so that files and background processes last
+// between them.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=cmdws,categories=commandrun-all
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Pod",type=string,JSONPath=`.status.podName`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type CommandWorkspace struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec describes the pod. Only the two idle times can change.
+	// +required
+	Spec CommandWorkspaceSpec `json:"spec"`
+
+	// status says whether the workspace takes runs.
+	// +optional
+	// +kubebuilder:default={observedGeneration: -1}
+	Status CommandWorkspaceStatus `json:"status,omitzero"`
+}
+
+// CommandWorkspaceList is a list of workspaces.
+// +kubebuilder:object:root=true
+type CommandWorkspaceList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []CommandWorkspace `json:"items"`
+}
+
+// CommandWorkspaceSpec describes a workspace's pod and how long it lives.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.image) ? 1 : 0) + (has(self.podTemplateName) ? 1 : 0) + (has(self.poolName) ? 1 : 0) == 1",message="set exactly one of image, podTemplateName and poolName"
+// +kubebuilder:validation:XValidation:rule="!has(self.resources) || has(self.image)",message="resources goes only with image: set it on the template or pool instead"
+// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.network)",message="network goes only with image or podTemplateName: set it on the pool instead"
+// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.storage)",message="a warm pod cannot mount a new volume: use storage with image or podTemplateName, not poolName"
+// +kubebuilder:validation:XValidation:rule="!has(self.suspendAfterIdleSeconds) || has(self.storage)",message="suspendAfterIdleSeconds needs storage, or suspending would lose the files"
+// +kubebuilder:validation:XValidation:rule="self.?image == oldSelf.?image && self.?podTemplateName == oldSelf.?podTemplateName && self.?poolName == oldSelf.?poolName && self.?resources == oldSelf.?resources && self.?network == oldSelf.?network && self.?storage == oldSelf.?storage",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
+type CommandWorkspaceSpec struct {
+	Runner `json:",inline"`
+
+	// poolName names a CommandPool to take a warm pod from.
+	// +optional
+	PoolName ObjectName `json:"poolName,omitempty"`
+
+	// storage puts /workspace and the home directory on a PersistentVolumeClaim, so that they outlive
+	// the pod. The claim is deleted with the workspace.
+	// +optional
+	Storage *Storage `json:"storage,omitempty"`
+
+	// suspendAfterIdleSeconds stops the pod after this long without a run or a file transfer. The
+	// next one starts it again. It needs storage and is off by default.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	SuspendAfterIdleSeconds int32 `json:"suspendAfterIdleSeconds,omitempty"`
+
+	// deleteAfterIdleSeconds deletes the workspace, with its files, after this long without a run or
+	// a file transfer. It is off by default.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	DeleteAfterIdleSeconds int32 `json:"deleteAfterIdleSeconds,omitempty"`
+}
+
+// Storage describes a workspace's claim.
+type Storage struct {
+	// size is the capacity to request, for example 10Gi.
+	Size resource.Quantity `json:"size"`
+
+	// storageClassName is the claim's class. Without it the cluster's default applies.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	StorageClassName *string `json:"storageClassName,omitempty"`
+}
+
+// CommandWorkspaceStatus says whether a workspace takes runs.
+type CommandWorkspaceStatus struct {
+	// observedGeneration is the generation that this status describes, or -1 before the first.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions are Ready, with the reason Ready, Pending, Suspended, Refused or PodLost;
+	// Reconciling while it is Pending; and Stalled while it is Refused or PodLost.
+	// +optional
+	// +listType=atomic
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// podName is the pod that holds the workspace, from when it is first ready.
+	// +optional
+	PodName string `json:"podName,omitempty"`
+
+	// podUID tells that pod from a later one with the same name.
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
+
+	// claimName is the PersistentVolumeClaim that holds the files, with storage.
+	// +optional
+	ClaimName string `json:"claimName,omitempty"`
+
+	// claimUID tells that claim from a later one with the same name.
+	// +optional
+	ClaimUID types.UID `json:"claimUID,omitempty"`
+
+	// idleSince is when a workspace that has no pod now was last used.
+	// +optional
+	IdleSince *metav1.Time `json:"idleSince,omitempty"`
+
+	// observedResume is the last value of the commandrun.dev/resume annotation that was acted on.
+	// +optional
+	ObservedResume string `json:"observedResume,omitempty"`
+}

@@ -1,0 +1,65 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Condition types.
+const (
+	// ConditionSucceeded is Unknown until a run ends. Its reason is the verdict.
+	ConditionSucceeded = "Succeeded"
+	// ConditionFinished is True at any end.
+	ConditionFinished = "Finished"
+	// ConditionTimedOut is True after the hard or the idle deadline.
+	ConditionTimedOut = "TimedOut"
+	// ConditionTruncated is True when bytes were omitted and Unknown when output may be missing.
+	ConditionTruncated = "Truncated"
+	// ConditionReconciling is present only while work is under way.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is present only after a failure.
+	ConditionStalled = "Stalled"
+	// ConditionReady belongs to pools and workspaces.
+	ConditionReady = "Ready"
+)
+
+// Reasons of a run's Succeeded condition.
+const (
+	ReasonPending          = "Pending"
+	ReasonRunning          = "Running"
+	ReasonCompleted        = "Completed"
+	ReasonNonZeroExit      = "NonZeroExit"
+	ReasonSignaled         = "Signaled"
+	ReasonDeadlineExceeded = "DeadlineExceeded"
+	ReasonIdleTimeout      = "IdleTimeout"
+	ReasonCanceled         = "Canceled"
+	ReasonOOMKilled        = "OOMKilled"
+	// ReasonStartFailed means that the command certainly did not run.
+	ReasonStartFailed = "StartFailed"
+	// ReasonLost means that the command may have run, or may still be running.
+	ReasonLost = "Lost"
+)
+
+// Reasons of the Ready condition, besides ReasonPending.
+const (
+	ReasonReady = "Ready"
+	// ReasonRefused means that the spec asks for something it may not have.
+	ReasonRefused = "Refused"
+	// ReasonSuspended means that a workspace has no pod now and gets one with its next run.
+	ReasonSuspended = "Suspended"
+	// ReasonPodLost means that a workspace without storage lost its pod, and its files with it.
+	ReasonPodLost = "PodLost"
+)
+
+// Finished reports whether the run has its final result.
+func (r *CommandRun) Finished() bool {
+	return meta.IsStatusConditionTrue(r.Status.Conditions, ConditionFinished)
+}
+
+// Verdict returns the Succeeded condition, which is Pending until the manager has written one.
+func (r *CommandRun) Verdict() metav1.Condition {
+	if verdict := meta.FindStatusCondition(r.Status.Conditions, ConditionSucceeded); verdict != nil {
+		return *verdict
+	}
+	return metav1.Condition{Type: ConditionSucceeded, Status: metav1.ConditionUnknown, Reason: ReasonPending}
+}

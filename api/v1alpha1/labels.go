@@ -1,0 +1,15 @@
+package v1alpha1
+
+// Labels and annotations that users set.
+const (
+	// UsableLabel, set to "true" on a Secret, ConfigMap or PodTemplate, opens it to everyone who may
+	// create runs in its namespace.
+	UsableLabel = "commandrun.dev/usable"
+	// AllowClusterNetworkLabel, set to "true" on a Namespace, permits `network: Cluster` there.
+	AllowClusterNetworkLabel = "commandrun.dev/allow-cluster-network"
+	// KeepPasswdAnnotation, set to "true" in a PodTemplate's pod metadata, leaves the image's
+	// /etc/passwd and /etc/group in place although the template sets runAsUser.
+	KeepPasswdAnnotation = "commandrun.dev/keep-passwd" //nolint:gosec // A key, not a password.
+	// ResumeAnnotation resumes a suspended CommandWorkspace each time its value changes.
+	ResumeAnnotation = "commandrun.dev/resume"
+)

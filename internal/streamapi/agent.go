@@ -1,0 +1,22 @@
+package streamapi
+
+// Paths that an agent serves to a manager.
+const (
+	// AgentRunsPath is followed by a run's UID and then "/log" or "/processes".
+	AgentRunsPath = "/runs/"
+	// AgentFilesPath and everything below it serve a workspace's files.
+	AgentFilesPath = "/files"
+)
+
+// OwnerHeader carries the UID of the workspace whose files are meant. An agent that has another
+// owner, has none yet or is retired answers 503.
+const OwnerHeader = "Commandrun-Owner"
+
+// Process is one entry of a live process list. It has the JSON form of the API's Process.
+type Process struct {
+	PID       int32  `json:"pid"`
+	ParentPID int32  `json:"parentPID"`
+	Command   string `json:"command"`
+	State     string `json:"state"`
+	WaitingOn string `json:"waitingOn,omitempty"`
+}
