@@ -1,0 +1,64 @@
+// Package archive copies files and directory trees as streams, in a pod and on a user's machine
+// alike. All access goes through an os.Root, so no name or link leads outside it.
+package archive
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// Copy is io.Copy in pieces large enough that system calls do not bound a transfer.
+func Copy(to io.Writer, from io.Reader) (int64, error) {
+	buffer, _ := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	// The wrappers hide ReadFrom and WriteTo, which would bring their own small buffers.
+	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
+}
+
+// Replace writes content to name, with mode less the umask, and makes missing parents. Readers see
+// the old file or the whole new one, and a failure leaves the old.
+func Replace(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	return replaceWith(root, name, func(temporary string) error {
+		file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
+		if err != nil {
+			return err
+		}
+		_, err = Copy(file, content)
+		return errors.Join(err, file.Close())
+	})
+}
+
+// replaceWith has create make an entry beside name, and renames it to name.
+func replaceWith(root *os.Root, name string, create func(temporary string) error) error {
+	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return blame(name, err)
+	}
+	temporary := filepath.Join(filepath.Dir(name), ".cmdrun-"+rand.Text())
+	err := create(temporary)
+	if err == nil {
+		err = root.Rename(temporary, name)
+	}
+	// Also after a success: renaming a hard link over its twin leaves both.
+	_ = root.Remove(temporary)
+	return blame(name, err)
+}
+
+// blame reports err under the name that the user knows, not the temporary one.
+func blame(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		err = linkErr.Err
+	}
+	return &fs.PathError{Op: "write", Path: name, Err: err}
+}

@@ -1,0 +1,57 @@
+package streamapi
+
+import (
+	"io/fs"
+	"time"
+)
+
+// Paths below AgentFilesPath, which itself reads and writes one file.
+const (
+	// FilesStatPath answers with one FileInfo.
+	FilesStatPath = AgentFilesPath + "/stat"
+	// FilesListPath answers with a JSON array of FileInfo, in no order.
+	FilesListPath = AgentFilesPath + "/list"
+	// FilesTarPath reads and writes what a directory holds, as a tar archive.
+	FilesTarPath = AgentFilesPath + "/tar"
+)
+
+// Query parameters of a files request.
+const (
+	// ParamPath is absolute or starts in the workspace's directory.
+	ParamPath = "path"
+	// ParamMode is the octal permission of a file being written.
+	ParamMode = "mode"
+)
+
+// BinaryContentType is what the API server passes through unchanged; it rewrites text/html.
+const BinaryContentType = "application/octet-stream"
+
+// FileType tells files, directories and links apart.
+type FileType string
+
+// The types of file.
+const (
+	TypeFile      FileType = "file"
+	TypeDirectory FileType = "directory"
+	TypeSymlink   FileType = "symlink"
+	// TypeSpecial is a FIFO, a socket or a device.
+	TypeSpecial FileType = "special"
+)
+
+// FileInfo describes one entry of a directory.
+type FileInfo struct {
+	Name string   `json:"name"`
+	Type FileType `json:"type"`
+	Size int64    `json:"size"`
+	// Mode holds the permission bits alone.
+	Mode     fs.FileMode `json:"mode"`
+	Modified time.Time   `json:"modified"`
+	// Target is where a symlink points.
+	Target string `json:"target,omitempty"`
+}
+
+// Unpacked is the answer to a tar archive that was written.
+type Unpacked struct {
+	// Skipped names the FIFOs, sockets and devices, which are not copied.
+	Skipped []string `json:"skipped,omitempty"`
+}
