@@ -1,0 +1,90 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+VERSION ?= dev
+IMAGE ?= localhost/commandrun
+ARCH ?= $(shell go env GOHOSTARCH)
+PACKAGES ?= ./...
+# Further flags for `go test` or the benchmark, such as ARGS='-ginkgo.focus=pool'.
+ARGS ?=
+
+TOOLS := bin/tools
+TAGS := e2e,chaos,load
+LINUX_BIN := bin/linux_$(ARCH)
+IMAGE_TAR ?= dist/image.tar
+GO_BUILD := CGO_ENABLED=0 go build -trimpath \
+	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
+
+.PHONY: help demo demo-down deploy-dev test e2e bench chaos load verify lint generate build plugin linux image dist clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: deploy-dev plugin ## Start a cluster, install the chart, and show a first run
+	@hack/demo.sh
+
+demo-down: ## Remove that cluster
+	@hack/cluster.sh down
+
+deploy-dev: ## Put the current code on that cluster, starting it if need be
+	@hack/cluster.sh up
+	@$(MAKE) image
+	@hack/cluster.sh deploy
+
+test: ## Run the unit and envtest suites; needs no root and no cluster
+	@[[ -n $${KUBEBUILDER_ASSETS:-} ]] || hack/tools.sh envtest
+	@hack/tools.sh helm kubectl
+	PATH="$(CURDIR)/$(TOOLS):$$PATH" KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
+		go test -race -timeout 20m $(PACKAGES) $(ARGS)
+
+e2e: image plugin ## Run the end-to-end suite on a real node, through the chart
+	hack/cluster.sh with go test -tags e2e -count 1 -p 1 -timeout 30m -v ./test/e2e/... $(ARGS)
+
+chaos load: image plugin
+	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-$@} hack/cluster.sh with go test -tags $@ -count 1 -timeout 2h -v ./test/$@ $(ARGS)
+chaos: ## Inject faults while runs flow, on a cluster of its own
+load: ## Load the manager, on a cluster of its own
+
+bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the options
+	GOOS=linux $(GO_BUILD) -o $(LINUX_BIN)/ ./test/bench
+	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench -plugin $(LINUX_BIN)/kubectl-cmdrun $(ARGS)
+
+verify: lint ## Lint everything, and check that generated files are current
+	@hack/tools.sh actionlint helm kubectl
+	go vet -tags $(TAGS) ./...
+	go mod tidy -diff
+	hack/generate.sh --check
+	$(TOOLS)/helm lint --strict --quiet --kube-version 1.31.0 charts/commandrun
+	$(TOOLS)/kubectl kustomize config/default >/dev/null
+	$(TOOLS)/actionlint
+
+lint: ## Run golangci-lint alone, on PACKAGES
+	@hack/tools.sh golangci-lint
+	$(TOOLS)/golangci-lint run --build-tags $(TAGS) $(PACKAGES)
+
+generate: ## Regenerate code, CRDs, RBAC, Kustomize bases and the API reference
+	hack/generate.sh
+
+build: plugin linux ## Build the plugin into bin/, and the image's programs into bin/linux_ARCH/
+	@[[ $$(uname) != Linux ]] || ln -sf linux_$(ARCH)/{manager,agent} bin/
+
+PLUGIN_DIR ?= bin
+plugin:
+	$(GO_BUILD) -o $(PLUGIN_DIR)/ ./cmd/kubectl-cmdrun
+
+linux:
+	@echo "==> building the manager, the agent and the plugin (minutes, the first time)"
+	@GOOS=linux GOARCH=$(ARCH) $(GO_BUILD) -o $(LINUX_BIN)/ ./cmd/...
+
+image: linux ## Write dist/image.tar, without Docker
+	@mkdir -p $(dir $(IMAGE_TAR))
+	@$(GO_BUILD) -o $(TOOLS)/ ./hack/image
+	$(TOOLS)/image -tag $(IMAGE):$(VERSION) -arch $(ARCH) -out $(IMAGE_TAR) $(patsubst cmd/%,$(LINUX_BIN)/%,$(sort $(wildcard cmd/*)))
+
+dist: ## Build a release into dist/release; set VERSION, IMAGE and DOWNLOAD_URL
+	VERSION=$(VERSION) IMAGE=$(IMAGE) hack/dist.sh
+
+clean: ## Remove what was built
+	rm -rf bin dist

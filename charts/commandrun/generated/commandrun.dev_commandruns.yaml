@@ -1,0 +1,620 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: commandruns.commandrun.dev
+spec:
+  group: commandrun.dev
+  names:
+    categories:
+    - commandrun-all
+    kind: CommandRun
+    listKind: CommandRunList
+    plural: commandruns
+    shortNames:
+    - cmdrun
+    singular: commandrun
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].reason
+      name: Verdict
+      type: string
+    - jsonPath: .status.exitCode
+      name: Exit
+      type: integer
+    - jsonPath: .status.durationMilliseconds
+      name: Duration-ms
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.podName
+      name: Pod
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          CommandRun runs one command in a pod, at most once, and records how it ended.
+          Wait for it with `kubectl wait --for=condition=Finished`, then read its status.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says what to run and where. Only cancel and ttlSecondsAfterFinished
+              can change.
+            properties:
+              backgroundProcessPolicy:
+                default: Keep
+                description: |-
+                  backgroundProcessPolicy is Keep or Kill, for processes that outlive a command in a workspace.
+                  Elsewhere, and at any deadline or cancel, they always end with the run.
+                enum:
+                - Keep
+                - Kill
+                type: string
+              cancel:
+                description: cancel stops the command and keeps its result. It cannot
+                  be taken back.
+                type: boolean
+              command:
+                description: |-
+                  command is the program and its arguments, passed literally: no shell reads them and $(VAR) is
+                  not expanded. The program is found on the run's own PATH.
+                items:
+                  type: string
+                maxItems: 4096
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              diagnostics:
+                default: OnTimeout
+                description: |-
+                  diagnostics is OnTimeout, which records the processes at a deadline, or Sample, which also
+                  samples what they wait on into status.waits.
+                enum:
+                - OnTimeout
+                - Sample
+                type: string
+              env:
+                description: env is laid over the image's own variables. Of two with
+                  one name, the later wins.
+                items:
+                  description: EnvVar is one environment variable.
+                  properties:
+                    name:
+                      description: name is any printable ASCII except "=".
+                      maxLength: 256
+                      pattern: ^[ -<>-~]+$
+                      type: string
+                    value:
+                      description: 'value is literal: $(VAR) is not expanded.'
+                      type: string
+                    valueFrom:
+                      description: valueFrom takes the value from an object labelled
+                        commandrun.dev/usable=true.
+                      maxProperties: 1
+                      minProperties: 1
+                      properties:
+                        configMapKeyRef:
+                          description: configMapKeyRef is a key of a ConfigMap.
+                          properties:
+                            key:
+                              description: key within its data.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: name of the object.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            optional:
+                              description: optional leaves the variable unset when
+                                the object or the key is missing, instead of waiting.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: secretKeyRef is a key of a Secret. A value
+                            of six bytes or more is masked as *** in the output.
+                          properties:
+                            key:
+                              description: key within its data.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: name of the object.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            optional:
+                              description: optional leaves the variable unset when
+                                the object or the key is missing, instead of waiting.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set value or valueFrom, not both
+                    rule: '!has(self.valueFrom) || !has(self.value)'
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: atomic
+              idleTimeoutSeconds:
+                description: idleTimeoutSeconds ends the command after both streams
+                  were silent this long. Off by default.
+                format: int32
+                maximum: 604800
+                minimum: 1
+                type: integer
+              image:
+                description: |-
+                  image is the container image to run in. Its entrypoint is not used and it needs no shell.
+                  The pod passes the restricted Pod Security level, runs as user 65532 and has no token.
+                maxLength: 512
+                pattern: ^[!-~]+$
+                type: string
+              network:
+                description: |-
+                  network is what the pod may reach, with image or podTemplateName. Public, the default, allows
+                  DNS and public addresses. None allows nothing. Cluster leaves it to the namespace's own
+                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
+                enum:
+                - Public
+                - None
+                - Cluster
+                type: string
+              output:
+                default: {}
+                description: output says how much of stdout and stderr the status
+                  keeps.
+                properties:
+                  keep:
+                    default: HeadAndTail
+                    description: 'keep says which bytes survive the cap: HeadAndTail
+                      (half each), Head or Tail.'
+                    enum:
+                    - HeadAndTail
+                    - Head
+                    - Tail
+                    type: string
+                  maxBytes:
+                    default: 100000
+                    description: maxBytes is kept of each stream. With 0, no output
+                      is stored in the API server.
+                    format: int32
+                    maximum: 262144
+                    minimum: 0
+                    type: integer
+                  retainSeconds:
+                    default: 300
+                    description: retainSeconds is how long the pod keeps the full
+                      output of a truncated run for reading.
+                    format: int32
+                    maximum: 604800
+                    minimum: 0
+                    type: integer
+                  stderr:
+                    default: Separate
+                    description: stderr is Separate, or Merged to give both streams
+                      one pipe so that their order is exact.
+                    enum:
+                    - Separate
+                    - Merged
+                    type: string
+                type: object
+              podTemplateName:
+                description: |-
+                  podTemplateName names a PodTemplate in this namespace that is labelled
+                  commandrun.dev/usable=true. Commands run in its first container.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              poolName:
+                description: poolName names a CommandPool that gives the run a warm
+                  pod of its own.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              resources:
+                description: |-
+                  resources of the container, with image. What is left out comes from the namespace's
+                  LimitRange, or else from the installation's defaults.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE]|[eE][0-9])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'limits are the most that the container may use,
+                      for example `memory: 1Gi`.'
+                    maxProperties: 16
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^[0-9]{1,18}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE]|[eE][0-9])?$
+                      x-kubernetes-int-or-string: true
+                    description: 'requests are what the scheduler reserves, for example
+                      `cpu: 100m`.'
+                    maxProperties: 16
+                    type: object
+                type: object
+              script:
+                description: 'script runs by its #! line if it has one, else by bash
+                  if the image has it, else by sh.'
+                minLength: 1
+                type: string
+              startTimeoutSeconds:
+                default: 300
+                description: |-
+                  startTimeoutSeconds is how long the run may wait, from its creation, for its pod and for
+                  anything it names that does not exist yet.
+                format: int32
+                maximum: 604800
+                minimum: 1
+                type: integer
+              stdin:
+                description: |-
+                  stdin is text written to the command while its output drains, then closed. Without it the
+                  command reads /dev/null. With script, it may hold 192 KiB together.
+                type: string
+              terminationGracePeriodSeconds:
+                default: 2
+                description: terminationGracePeriodSeconds is the time between SIGTERM
+                  and SIGKILL at a deadline or cancel.
+                format: int32
+                maximum: 3600
+                minimum: 0
+                type: integer
+              timeoutSeconds:
+                default: 30
+                description: 'timeoutSeconds is the hard deadline, from the command''s
+                  start: 1 second to 7 days.'
+                format: int32
+                maximum: 604800
+                minimum: 1
+                type: integer
+              ttlSecondsAfterFinished:
+                description: |-
+                  ttlSecondsAfterFinished deletes the run this long after it ends. Without it the installation's
+                  default applies, which is to keep the run.
+                format: int32
+                minimum: 0
+                type: integer
+              workingDir:
+                description: |-
+                  workingDir is where the command starts. The default is /workspace in a workspace or when the
+                  container's own directory is /, and otherwise the container's own. A relative path starts there.
+                maxLength: 1024
+                type: string
+              workspaceName:
+                description: workspaceName names a CommandWorkspace, whose pod and
+                  files the run shares with others.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of command (a program and its arguments) and
+                script (shell lines)
+              rule: has(self.command) != has(self.script)
+            - message: set exactly one of image, podTemplateName, poolName and workspaceName
+              rule: '(has(self.image) ? 1 : 0) + (has(self.podTemplateName) ? 1 :
+                0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName) ? 1 :
+                0) == 1'
+            - message: 'resources goes only with image: set it on the template, pool
+                or workspace instead'
+              rule: '!has(self.resources) || has(self.image)'
+            - message: 'network goes only with image or podTemplateName: set it on
+                the pool or workspace instead'
+              rule: '!has(self.network) || has(self.image) || has(self.podTemplateName)'
+            - message: 'script and stdin may hold 192 KiB together: copy larger input
+                into a workspace as a file'
+              rule: '(has(self.script) ? size(bytes(self.script)) : 0) + (has(self.stdin)
+                ? size(bytes(self.stdin)) : 0) <= 196608'
+            - message: 'command, script, stdin and env may hold 229376 characters
+                together: copy larger input into a workspace as a file'
+              rule: '(has(self.script) ? size(self.script) : 0) + (has(self.stdin)
+                ? size(self.stdin) : 0) + (has(self.command) ? self.command.map(a,
+                size(a)).sum() : 0) + (has(self.env) ? self.env.map(e, size(e.name)
+                + (has(e.value) ? size(e.value) : 100)).sum() : 0) <= 229376'
+            - message: 'the spec is immutable, except ttlSecondsAfterFinished and
+                cancel (false to true): create a run with a new name'
+              rule: self == oldSelf || (self.?command == oldSelf.?command && self.?script
+                == oldSelf.?script && self.?image == oldSelf.?image && self.?podTemplateName
+                == oldSelf.?podTemplateName && self.?poolName == oldSelf.?poolName
+                && self.?workspaceName == oldSelf.?workspaceName && self.?resources
+                == oldSelf.?resources && self.?network == oldSelf.?network && self.?env.orValue([])
+                == oldSelf.?env.orValue([]) && self.?workingDir.orValue('') == oldSelf.?workingDir.orValue('')
+                && self.?stdin.orValue('') == oldSelf.?stdin.orValue('') && self.timeoutSeconds
+                == oldSelf.timeoutSeconds && self.?idleTimeoutSeconds == oldSelf.?idleTimeoutSeconds
+                && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
+                == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy
+                == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output
+                && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false)
+                || !oldSelf.?cancel.orValue(false)))
+          status:
+            default:
+              observedGeneration: -1
+            description: status is the result. It is written once, when the run ends,
+              and never changes afterwards.
+            properties:
+              agentID:
+                description: 'agentID is the binding: the one agent process that may
+                  start the command.'
+                type: string
+              backgroundProcessCount:
+                description: backgroundProcessCount is how many processes outlived
+                  the command, whether killed or kept.
+                format: int32
+                type: integer
+              completionTime:
+                description: completionTime is when the command ended, by the agent's
+                  clock, or else when the run did.
+                format: date-time
+                type: string
+              conditions:
+                description: |-
+                  conditions are Succeeded, whose reason is the verdict and whose message says what to do about
+                  it; Finished, TimedOut and Truncated on every finished run; Reconciling while the run is
+                  active; and Stalled after a failure.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              durationMilliseconds:
+                description: durationMilliseconds is how long the command ran.
+                format: int64
+                type: integer
+              exitCode:
+                description: |-
+                  exitCode is the command's own; 128+n after signal n; 124 after a deadline; 127 when the
+                  program was not found; 126 when it was not executable. It is unset when unknown.
+                format: int32
+                type: integer
+              observedGeneration:
+                description: observedGeneration is the generation that this status
+                  describes, or -1 before the first.
+                format: int64
+                type: integer
+              podName:
+                description: podName is the pod that the run is bound to.
+                type: string
+              processes:
+                description: processes are the run's first 32 processes at a deadline,
+                  before the kill.
+                items:
+                  description: Process is one process of a run.
+                  properties:
+                    command:
+                      description: command is its command line, masked and cut to
+                        256 bytes.
+                      type: string
+                    parentPID:
+                      description: parentPID is its parent's ID.
+                      format: int32
+                      type: integer
+                    pid:
+                      description: pid is its ID inside the container.
+                      format: int32
+                      type: integer
+                    state:
+                      description: state is running, sleeping, blocked, stopped or
+                        zombie.
+                      type: string
+                    waitingOn:
+                      description: waitingOn says in plain words what it waits for,
+                        for example "reading a pipe".
+                      type: string
+                  required:
+                  - command
+                  - parentPID
+                  - pid
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              signal:
+                description: signal ended the command, for example SIGKILL.
+                type: string
+              startTime:
+                description: startTime is when the command started, by the agent's
+                  clock.
+                format: date-time
+                type: string
+              stderr:
+                description: stderr is the capped standard error.
+                properties:
+                  omittedAt:
+                    description: omittedAt is the offset in the stream of the first
+                      dropped byte.
+                    format: int64
+                    type: integer
+                  omittedBytes:
+                    description: omittedBytes is how many bytes were dropped.
+                    format: int64
+                    type: integer
+                  raw:
+                    description: raw holds the kept bytes exactly, in base64, when
+                      text had to replace some.
+                    format: byte
+                    type: string
+                  text:
+                    description: |-
+                      text is the kept output. The line "[... N bytes omitted ...]" stands where bytes were dropped,
+                      and U+FFFD for what JSON or YAML cannot carry.
+                    type: string
+                  totalBytes:
+                    description: totalBytes is the length of the whole stream.
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-map-type: atomic
+              stdout:
+                description: stdout is the capped standard output.
+                properties:
+                  omittedAt:
+                    description: omittedAt is the offset in the stream of the first
+                      dropped byte.
+                    format: int64
+                    type: integer
+                  omittedBytes:
+                    description: omittedBytes is how many bytes were dropped.
+                    format: int64
+                    type: integer
+                  raw:
+                    description: raw holds the kept bytes exactly, in base64, when
+                      text had to replace some.
+                    format: byte
+                    type: string
+                  text:
+                    description: |-
+                      text is the kept output. The line "[... N bytes omitted ...]" stands where bytes were dropped,
+                      and U+FFFD for what JSON or YAML cannot carry.
+                    type: string
+                  totalBytes:
+                    description: totalBytes is the length of the whole stream.
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-map-type: atomic
+              usage:
+                description: usage is what the command and its ended descendants consumed.
+                properties:
+                  cpuTimeMilliseconds:
+                    description: cpuTimeMilliseconds is user and system time together.
+                    format: int64
+                    type: integer
+                  peakMemoryBytes:
+                    description: |-
+                      peakMemoryBytes is the largest resident set of any one process. Linux counts the process that
+                      launched the command too, so it is never below a few megabytes.
+                    format: int64
+                    type: integer
+                required:
+                - cpuTimeMilliseconds
+                - peakMemoryBytes
+                type: object
+                x-kubernetes-map-type: atomic
+              waits:
+                description: 'waits are what the processes waited on, most often first,
+                  with `diagnostics: Sample`.'
+                items:
+                  description: Wait is how long one program was seen waiting on one
+                    thing.
+                  properties:
+                    command:
+                      description: command is the program's name.
+                      type: string
+                    samples:
+                      description: samples is how often it was seen so. Samples are
+                        100 ms apart.
+                      format: int32
+                      type: integer
+                    waitingOn:
+                      description: waitingOn says in plain words what it waited for.
+                      type: string
+                  required:
+                  - command
+                  - samples
+                  - waitingOn
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

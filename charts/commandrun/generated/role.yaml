@@ -1,0 +1,131 @@
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: manager
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - namespaces
+  - secrets
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - limitranges
+  - podtemplates
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandpools
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandpools/finalizers
+  - commandruns/finalizers
+  - commandworkspaces/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandpools/status
+  - commandruns/status
+  - commandworkspaces/status
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandruns
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandworkspaces
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: manager
+  namespace: system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch

@@ -1,0 +1,41 @@
+{{- if .Values.metrics.prometheusRule.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace "labels" .Values.metrics.prometheusRule.labels) | nindent 2 }}
+spec:
+  groups:
+    - name: commandrun
+      rules:
+        - alert: CommandRunManagerDown
+          expr: absent(up{job="{{ include "commandrun.name" . }}-metrics"} == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No manager answers, so no run starts and no result is recorded.
+        - alert: CommandRunRunsLost
+          expr: sum(increase(commandrun_runs_finished_total{verdict="Lost"}[15m])) > 3
+          labels: {severity: warning}
+          annotations:
+            summary: Runs are losing their pods. Look for evictions and failing nodes.
+        - alert: CommandRunStartsFailing
+          expr: |-
+            sum(rate(commandrun_runs_finished_total{verdict="StartFailed"}[15m]))
+              / sum(rate(commandrun_runs_finished_total[15m])) > 0.25
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over a quarter of runs do not start. Their Succeeded messages say why.
+        - alert: CommandRunPoolExhausted
+          expr: max by (namespace, pool) (commandrun_pool_waiting) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: {{ "Runs keep waiting for pool {{ $labels.namespace }}/{{ $labels.pool }}. Raise its replicas or maxPods." | quote }}
+        - alert: CommandRunStoredOutputHigh
+          expr: max(commandrun_stored_output_bytes) > 512 * 1024 * 1024
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Finished runs hold over 512 MiB in etcd. Set runner.ttlSecondsAfterFinished.
+{{- end }}

@@ -1,0 +1,118 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "commandrun.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "commandrun.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "commandrun.name" . }}
+      containers:
+        - name: manager
+          image: {{ include "commandrun.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --leader-elect
+            - --agent-image=$(AGENT_IMAGE)
+            - --agent-image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- with .Values.runner.imagePullSecrets }}
+            - --agent-image-pull-secrets={{ join "," . }}
+            {{- end }}
+            {{- with .Values.watchNamespaces }}
+            - --watch-namespaces={{ join "," . }}
+            {{- end }}
+            - --default-requests={{ include "commandrun.quantities" .Values.runner.resources.requests }}
+            - --default-limits={{ include "commandrun.quantities" .Values.runner.resources.limits }}
+            - --default-ttl-seconds={{ int64 .Values.runner.ttlSecondsAfterFinished }}
+            - --dns-cidrs={{ join "," .Values.network.dnsCIDRs }}
+            {{- with .Values.network.clusterCIDRs }}
+            - --cluster-cidrs={{ join "," . }}
+            {{- end }}
+            - --health-probe-bind-address=:8081
+            - --metrics-bind-address={{ ternary ":8443" "0" .Values.metrics.enabled }}
+            - --streams-bind-address={{ ternary ":9443" "" .Values.streams.enabled }}
+            {{- if .Values.streams.enabled }}
+            - --streams-service={{ include "commandrun.name" . }}-streams
+            {{- end }}
+            - --zap-log-level={{ .Values.logLevel }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- /* A variable, so that Kustomize's `images` can rewrite it with the container's own. */}}
+            - name: AGENT_IMAGE
+              value: {{ include "commandrun.image" . | quote }}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+          ports:
+            - {name: health, containerPort: 8081}
+            {{- if .Values.metrics.enabled }}
+            - {name: metrics, containerPort: 8443}
+            {{- end }}
+            {{- if .Values.streams.enabled }}
+            - {name: streams, containerPort: 9443}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "commandrun.selector" . | nindent 14 }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- if $value }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace) | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "commandrun.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,83 @@
+# One image holds the manager, the agent and the kubectl plugin. Nodes pull it for every runner pod.
+image:
+  repository: localhost/commandrun
+  # Empty means the chart's appVersion.
+  tag: ""
+  # A sha256:... digest, which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# Pull secrets of the manager, in the release's namespace: [{name: regcred}].
+imagePullSecrets: []
+
+# One replica leads; all of them serve logs and files.
+replicaCount: 2
+# Applies with two replicas or more.
+podDisruptionBudget:
+  enabled: true
+
+# The namespaces to serve, which must exist. Empty means all.
+watchNamespaces: []
+
+crds:
+  install: true
+  # Keeps the definitions, and so every run, pool and workspace, after an uninstall.
+  keep: true
+
+rbac:
+  # Adds the viewer role to the built-in `view`, and the editor role to `edit` and `admin`.
+  aggregate: true
+
+runner:
+  # Names of the secrets, in each user's namespace, that pull the image above.
+  imagePullSecrets: []
+  # For a pod made from `image`, where neither its spec nor a LimitRange says.
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+    limits: {cpu: "2", memory: 1Gi}
+  # Deletes a finished run that sets no TTL of its own. -1 keeps it.
+  ttlSecondsAfterFinished: -1
+
+network:
+  # Resolvers that `network: Public` allows besides the cluster's DNS pods.
+  dnsCIDRs: [169.254.20.10/32]
+  # Public ranges that the cluster itself uses, which `network: Public` denies.
+  clusterCIDRs: []
+
+# The aggregated API for live output and files. Runs and their status work without it.
+streams:
+  enabled: true
+
+metrics:
+  enabled: true
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+# debug, info or error.
+logLevel: info
+# Further flags of the manager, such as --pprof-bind-address=127.0.0.1:6060.
+extraArgs: []
+
+# No CPU limit: throttling the manager would delay every run.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}

@@ -1,0 +1,5 @@
+processor:
+  ignoreTypes: ["List$"]
+  ignoreFields: ["TypeMeta$", "^metadata$"]
+render:
+  kubernetesVersion: "1.34"
