@@ -78,7 +78,7 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 }
 
 func (g guard) makeDirectory(path string) error {
-	root, name, err := g.openParent(strings.TrimRight(path, "/"))
+	root, name, err := g.openParent(path)
 	if err != nil {
 		return err
 	}

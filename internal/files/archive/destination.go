@@ -1,10 +1,12 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Anchor splits a path that is about to be written into the deepest directory above it that exists,
@@ -13,13 +15,12 @@ func Anchor(path string) (directory, rest string, err error) {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	directory, rest = filepath.Dir(path), filepath.Base(path)
-	for {
-		_, err := os.Stat(directory)
-		if parent := filepath.Dir(directory); errors.Is(err, fs.ErrNotExist) && parent != directory {
-			directory, rest = parent, filepath.Join(filepath.Base(directory), rest)
-			continue
+	for directory = path; ; {
+		// Not Dir, which would resolve ".." before the links in front of it.
+		parent, name := filepath.Split(strings.TrimRight(directory, "/"+string(filepath.Separator)))
+		directory, rest = cmp.Or(parent, "."), filepath.Join(name, rest)
+		if _, err := os.Stat(directory); !errors.Is(err, fs.ErrNotExist) || name == "" || parent == "" {
+			return directory, rest, err
 		}
-		return directory, rest, err
 	}
 }

@@ -1,0 +1,160 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/commandrun/commandrun/internal/streamapi"
+)
+
+// FileInfo describes a file in a workspace.
+type FileInfo = streamapi.FileInfo
+
+// FileType tells files, directories and links apart.
+type FileType = streamapi.FileType
+
+// The types of file. TypeSpecial is a FIFO, a socket or a device.
+const (
+	TypeFile      = streamapi.TypeFile
+	TypeDirectory = streamapi.TypeDirectory
+	TypeSymlink   = streamapi.TypeSymlink
+	TypeSpecial   = streamapi.TypeSpecial
+)
+
+// Files are the files of one workspace. A relative path starts in /workspace. Every call waits for
+// the workspace's pod, and resumes a suspended workspace.
+type Files struct {
+	client    *Client
+	workspace string
+	progress  func(bytes int)
+}
+
+// Files returns the files of a workspace. It makes no request.
+func (c *Client) Files(workspace string) Files { return Files{client: c, workspace: workspace} }
+
+// WithProgress returns files whose transfers call report with the size of each piece.
+func (f Files) WithProgress(report func(bytes int)) Files {
+	f.progress = report
+	return f
+}
+
+func (f Files) target(endpoint, path string) target {
+	return target{
+		resource: workspacesResource, name: f.workspace, subresource: "proxy" + endpoint,
+		query: url.Values{streamapi.ParamPath: {path}},
+	}
+}
+
+// Stat describes a file, following links.
+func (f Files) Stat(ctx context.Context, path string) (*FileInfo, error) {
+	return call[FileInfo](ctx, f.client, http.MethodGet, f.target(streamapi.FilesStatPath, path), nil)
+}
+
+// List describes a directory's entries, sorted by name.
+func (f Files) List(ctx context.Context, path string) ([]FileInfo, error) {
+	entries, err := call[[]FileInfo](ctx, f.client, http.MethodGet, f.target(streamapi.FilesListPath, path), nil)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(*entries, func(a, b FileInfo) int { return strings.Compare(a.Name, b.Name) })
+	return *entries, nil
+}
+
+// Open reads a file. The caller closes it.
+func (f Files) Open(ctx context.Context, path string) (io.ReadCloser, error) {
+	return f.get(ctx, f.target(streamapi.AgentFilesPath, path), nil)
+}
+
+// ReadRange returns up to length bytes of a file from offset: fewer only at the file's end.
+func (f Files) ReadRange(ctx context.Context, path string, offset, length int64) ([]byte, error) {
+	if offset < 0 || length < 1 {
+		return nil, fmt.Errorf("cannot read %d bytes from offset %d", length, offset)
+	}
+	header := http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", offset, uint64(offset)+uint64(length)-1)}}
+	body, err := f.get(ctx, f.target(streamapi.AgentFilesPath, path), header)
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code == http.StatusRequestedRangeNotSatisfiable {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer closeQuietly(body)
+	return io.ReadAll(body)
+}
+
+// Write replaces a file atomically, and makes missing parents. With a mode of 0, an existing file
+// keeps its mode and a new one gets 0644.
+func (f Files) Write(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
+	to := f.target(streamapi.AgentFilesPath, path)
+	if mode != 0 {
+		to.query.Set(streamapi.ParamMode, strconv.FormatUint(uint64(mode.Perm()), 8))
+	}
+	_, err := f.put(ctx, to, content)
+	return err
+}
+
+// OpenTar reads what a directory holds as a tar archive. The caller closes it.
+func (f Files) OpenTar(ctx context.Context, directory string) (io.ReadCloser, error) {
+	return f.get(ctx, f.target(streamapi.FilesTarPath, directory), nil)
+}
+
+// WriteTar lays a tar archive over a directory, which it makes if need be. It returns the names of
+// the FIFOs, sockets and devices, which it leaves out.
+func (f Files) WriteTar(ctx context.Context, directory string, archive io.Reader) (skipped []string, err error) {
+	answer, err := f.put(ctx, f.target(streamapi.FilesTarPath, directory), archive)
+	if err != nil {
+		return nil, err
+	}
+	var unpacked streamapi.Unpacked
+	err = json.Unmarshal(answer, &unpacked)
+	return unpacked.Skipped, err
+}
+
+func (f Files) get(ctx context.Context, to target, header http.Header) (io.ReadCloser, error) {
+	body, err := retry(ctx, f.client, requestPatience, func() (io.ReadCloser, error) { return f.client.open(ctx, to, header) })
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{reportingReader{body, f.progress}, body}, nil
+}
+
+// put makes one attempt, because content can be read only once.
+func (f Files) put(ctx context.Context, to target, content io.Reader) ([]byte, error) {
+	request, err := f.client.newRequest(ctx, http.MethodPut, to, reportingReader{content, f.progress})
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", streamapi.BinaryContentType)
+	response, err := f.client.send(request, to)
+	if err != nil {
+		return nil, err
+	}
+	defer closeQuietly(response.Body)
+	return io.ReadAll(response.Body)
+}
+
+type reportingReader struct {
+	reader io.Reader
+	report func(bytes int)
+}
+
+func (r reportingReader) Read(buffer []byte) (int, error) {
+	n, err := r.reader.Read(buffer)
+	if r.report != nil {
+		r.report(n)
+	}
+	return n, err
+}

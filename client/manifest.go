@@ -1,0 +1,78 @@
+package client
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"unicode/utf8"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+const (
+	// DefaultTTLSeconds is how long a finished run stays, unless its spec says otherwise.
+	DefaultTTLSeconds int32 = 3600
+
+	clientLabel        = "commandrun.dev/client"
+	specHashAnnotation = "commandrun.dev/spec-hash"
+)
+
+// NewRun returns the object that Start would create, without asking a cluster.
+func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun, error) {
+	if err := checkInput(&spec); err != nil {
+		return nil, err
+	}
+	if spec.TTLSecondsAfterFinished == nil {
+		spec.TTLSecondsAfterFinished = new(DefaultTTLSeconds)
+	}
+	chosen := collect(opts)
+	run := &v1alpha1.CommandRun{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandRun"},
+		ObjectMeta: metav1.ObjectMeta{Name: chosen.name, Labels: maps.Clone(chosen.labels)},
+		Spec:       spec,
+	}
+	if chosen.name == "" {
+		run.Name = "run-" + randomSuffix()
+		return run, nil
+	}
+	// The stored spec has defaults filled in, so it cannot be compared with the next request's.
+	encoded, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.Sum256(encoded)
+	metav1.SetMetaDataAnnotation(&run.ObjectMeta, specHashAnnotation, hex.EncodeToString(hash[:16]))
+	return run, nil
+}
+
+// checkInput refuses what is too large to send, and what JSON would change on the way.
+func checkInput(spec *v1alpha1.CommandRunSpec) error {
+	const advice = "copy it into a workspace as a file"
+	if len(spec.Script)+len(spec.Stdin) > v1alpha1.MaxInputBytes {
+		return fmt.Errorf("script and stdin may hold %d KiB together: if the input is larger, %s",
+			v1alpha1.MaxInputBytes>>10, advice)
+	}
+	switch {
+	case !utf8.ValidString(spec.Script):
+		return fmt.Errorf("the script is not UTF-8 text: save it as UTF-8, or %s", advice)
+	case !utf8.ValidString(spec.Stdin):
+		return fmt.Errorf("stdin is not UTF-8 text: %s", advice)
+	case !utf8.ValidString(spec.WorkingDir):
+		return fmt.Errorf("the working directory %q is not UTF-8 text", spec.WorkingDir)
+	}
+	for _, argument := range spec.Command {
+		if !utf8.ValidString(argument) {
+			return fmt.Errorf("the argument %.60q is not UTF-8 text", argument)
+		}
+	}
+	for _, variable := range spec.Env {
+		if !utf8.ValidString(variable.Value) {
+			return fmt.Errorf("the value of %s is not UTF-8 text: take it from a Secret", variable.Name)
+		}
+	}
+	return nil
+}

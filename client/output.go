@@ -1,0 +1,126 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/streamapi"
+)
+
+// LogOptions say which output to read and where it goes. Calls never overlap.
+type LogOptions struct {
+	// Stdout and Stderr receive the exact bytes, after masking. A nil one is not read.
+	Stdout, Stderr io.Writer
+	// StdoutOffset and StderrOffset are where to start.
+	StdoutOffset, StderrOffset int64
+	// OnGap, if set, is called in the place of bytes that were not kept. An error ends the reading.
+	OnGap func(Gap) error
+}
+
+// Gap is a part of a stream that was not kept.
+type Gap struct {
+	// Stream is "stdout" or "stderr".
+	Stream string
+	Offset int64
+	Length int64
+}
+
+// IncompleteOutputError says that all the output there is was delivered, but that it is not whole.
+type IncompleteOutputError struct {
+	// StdoutBytes and StderrBytes are known to be missing.
+	StdoutBytes, StderrBytes int64
+	// Doubt is set when more may be missing, and says why.
+	Doubt string
+	// Cause is why the log could not be read, if it could not.
+	Cause error
+}
+
+func (e *IncompleteOutputError) Error() string {
+	var facts []string
+	if e.StdoutBytes > 0 {
+		facts = append(facts, fmt.Sprintf("%d bytes of stdout are missing", e.StdoutBytes))
+	}
+	if e.StderrBytes > 0 {
+		facts = append(facts, fmt.Sprintf("%d bytes of stderr are missing", e.StderrBytes))
+	}
+	if e.Cause != nil {
+		facts = append(facts, "only the status could be read: "+e.Cause.Error())
+	} else if len(facts) > 0 {
+		facts = append(facts, "the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
+	}
+	if e.Doubt != "" {
+		facts = append(facts, e.Doubt)
+	}
+	return "the output is incomplete: " + strings.Join(facts, "; ")
+}
+
+func (e *IncompleteOutputError) Unwrap() error { return e.Cause }
+
+// delivery writes a log where its options say, and counts what was missed.
+type delivery struct {
+	options LogOptions
+	cursor  streamapi.Cursor
+	missed  IncompleteOutputError
+	// failed is the caller's own error, from a writer or OnGap.
+	failed error
+}
+
+func newDelivery(options LogOptions, follow bool) (*delivery, error) {
+	request := streamapi.LogRequest{StdoutOffset: options.StdoutOffset, StderrOffset: options.StderrOffset, Follow: follow}
+	switch {
+	case options.StdoutOffset < 0 || options.StderrOffset < 0:
+		return nil, errors.New("a log's offset cannot be negative")
+	case options.Stdout == nil && options.Stderr == nil:
+		return nil, errors.New("a log needs a writer for stdout or stderr")
+	case options.Stderr == nil:
+		request.Only = streamapi.Stdout
+	case options.Stdout == nil:
+		request.Only = streamapi.Stderr
+	}
+	to := &delivery{options: options}
+	to.cursor = streamapi.Cursor{LogRequest: request, Sink: to}
+	return to, nil
+}
+
+func (d *delivery) Data(stream streamapi.Stream, _ int64, data []byte) error {
+	writer := d.options.Stdout
+	if stream == streamapi.Stderr {
+		writer = d.options.Stderr
+	}
+	_, d.failed = writer.Write(data)
+	return d.failed
+}
+
+func (d *delivery) Gap(stream streamapi.Stream, offset, length int64) error {
+	if stream == streamapi.Stderr {
+		d.missed.StderrBytes += length
+	} else {
+		d.missed.StdoutBytes += length
+	}
+	if d.options.OnGap != nil {
+		d.failed = d.options.OnGap(Gap{Stream: stream.String(), Offset: offset, Length: length})
+	}
+	return d.failed
+}
+
+// verdict says whether the output was whole. logErr is why the log itself could not be read.
+func (d *delivery) verdict(run *v1alpha1.CommandRun, logErr error) error {
+	missed := d.missed
+	if missed.StdoutBytes+missed.StderrBytes > 0 {
+		missed.Cause = logErr
+	}
+	truncated := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionTruncated)
+	if truncated != nil && truncated.Status == metav1.ConditionUnknown {
+		missed.Doubt = strings.TrimSuffix("its end may be missing: "+truncated.Message, ": ")
+	}
+	if missed.StdoutBytes+missed.StderrBytes == 0 && missed.Doubt == "" {
+		return nil
+	}
+	return &missed
+}
