@@ -1,0 +1,157 @@
+// Package streams serves the aggregated API streams.commandrun.dev: a run's log and processes, and
+// a workspace's files. Every manager replica serves it, and it keeps no state.
+package streams
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/commandrun/commandrun/internal/streamapi"
+)
+
+// drainTimeout is how long file transfers may go on after a stop. Logs end at once and resume.
+const drainTimeout = 20 * time.Second
+
+// Agents reaches the agents of runner pods.
+type Agents interface {
+	// Transport sends any request to the pod's authenticated agent, whatever the URL's host.
+	Transport(pod *corev1.Pod) (http.RoundTripper, error)
+}
+
+// Options are what the server needs from the manager.
+type Options struct {
+	BindAddress string
+	// Namespace and ServiceName locate the Service that the APIService points to.
+	Namespace   string
+	ServiceName string
+	Config      *rest.Config
+	// Cache has runs, workspaces and runner pods. Its finished runs may lack their output's bytes.
+	Cache  client.Reader
+	Live   client.Reader
+	Writer client.Writer
+	Agents Agents
+}
+
+// Server is the aggregated API, as a manager.Runnable.
+type Server struct {
+	options     Options
+	access      *access
+	certificate *servingCertificate
+	listening   atomic.Bool
+}
+
+var _ interface {
+	manager.Runnable
+	manager.LeaderElectionRunnable
+} = (*Server)(nil)
+
+// New returns a server to add to a manager. It makes no request.
+func New(options Options) (*Server, error) {
+	if options.Namespace == "" || options.ServiceName == "" {
+		return nil, errors.New("the streams API needs the namespace and the name of its Service")
+	}
+	access, err := newAccess(options.Config)
+	if err != nil {
+		return nil, fmt.Errorf("delegating access checks to the API server: %w", err)
+	}
+	return &Server{options: options, access: access, certificate: &servingCertificate{options: options, now: time.Now}}, nil
+}
+
+// NeedLeaderElection is false, because every replica serves.
+func (*Server) NeedLeaderElection() bool { return false }
+
+// Ready is a check for /readyz.
+func (s *Server) Ready(*http.Request) error {
+	if !s.listening.Load() {
+		return errors.New("the streams API is not listening")
+	}
+	if _, err := s.certificate.get(nil); err != nil {
+		return err
+	}
+	return s.access.ready()
+}
+
+// Start serves until ctx ends.
+func (s *Server) Start(ctx context.Context) error {
+	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithName("streams"))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.options.BindAddress)
+	if err != nil {
+		return fmt.Errorf("serving the streams API: %w", err)
+	}
+	go s.certificate.maintain(ctx)
+	s.access.start(ctx)
+	server := s.httpServer(ctx)
+	failed := make(chan error, 1)
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	s.listening.Store(true)
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	s.listening.Store(false)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		_ = server.Close()
+	}
+	return err
+}
+
+func (s *Server) httpServer(ctx context.Context) *http.Server {
+	// With HTTP/1.1 alone each stream has a connection of its own, and a slow reader stalls no other.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &http.Server{
+		Handler:           s.access.guard(newRouter(ctx, backend{s.options})),
+		Protocols:         &protocols,
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(log.FromContext(ctx).V(1)), slog.LevelInfo),
+		TLSConfig: &tls.Config{
+			MinVersion:                  tls.VersionTLS12,
+			GetCertificate:              s.certificate.get,
+			DynamicRecordSizingDisabled: true,
+			// The authenticator verifies it, against a CA that can change.
+			ClientAuth: tls.RequestClientCert,
+		},
+	}
+}
+
+// newRouter returns the API's routes. Logs are cut when serving ends.
+func newRouter(serving context.Context, cluster backend) http.Handler {
+	const (
+		run       = streamapi.BasePath + "/namespaces/{namespace}/commandruns/{name}"
+		workspace = streamapi.BasePath + "/namespaces/{namespace}/commandworkspaces/{name}"
+	)
+	mux := http.NewServeMux()
+	addDiscovery(mux)
+	mux.Handle("GET "+run+"/log", until(serving, reporting(cluster.serveLog)))
+	mux.Handle("GET "+run+"/processes", reporting(cluster.serveProcesses))
+	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost} {
+		mux.Handle(method+" "+workspace+"/proxy/{endpoint...}", reporting(cluster.serveFiles))
+	}
+	return mux
+}
+
+func until(serving context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		ctx, cancel := context.WithCancel(request.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		next.ServeHTTP(response, request.WithContext(ctx))
+	})
+}
