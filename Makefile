@@ -6,6 +6,7 @@ MAKEFLAGS += --no-print-directory
 VERSION ?= dev
 IMAGE ?= localhost/commandrun
 ARCH ?= $(shell go env GOHOSTARCH)
+ARCHES ?= amd64 arm64
 PACKAGES ?= ./...
 # Further flags for `go test` or the benchmark, such as ARGS='-ginkgo.focus=pool'.
 ARGS ?=
@@ -14,10 +15,11 @@ TOOLS := bin/tools
 TAGS := e2e,chaos,load
 LINUX_BIN := bin/linux_$(ARCH)
 IMAGE_TAR ?= dist/image.tar
+release_image = dist/release/image_$(VERSION)_$(1).tar
 GO_BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
 
-.PHONY: help demo demo-down deploy-dev test e2e bench chaos load verify lint generate build plugin linux image dist clean
+.PHONY: help demo demo-down deploy-dev test e2e bench chaos load verify lint generate build plugin linux image images push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -55,6 +57,8 @@ verify: lint ## Lint everything, and check that generated files are current
 	@hack/tools.sh actionlint helm kubectl
 	go vet -tags $(TAGS) ./...
 	go mod tidy -diff
+	@# depguard sees direct imports only.
+	deps=$$(GOOS=linux go list -deps ./cmd/agent); ! grep k8s.io <<<"$$deps"
 	hack/generate.sh --check
 	$(TOOLS)/helm lint --strict --quiet --kube-version 1.31.0 charts/commandrun
 	$(TOOLS)/kubectl kustomize config/default >/dev/null
@@ -82,6 +86,14 @@ image: linux ## Write dist/image.tar, without Docker
 	@mkdir -p $(dir $(IMAGE_TAR))
 	@$(GO_BUILD) -o $(TOOLS)/ ./hack/image
 	$(TOOLS)/image -tag $(IMAGE):$(VERSION) -arch $(ARCH) -out $(IMAGE_TAR) $(patsubst cmd/%,$(LINUX_BIN)/%,$(sort $(wildcard cmd/*)))
+
+images:
+	for arch in $(ARCHES); do $(MAKE) image ARCH=$$arch IMAGE_TAR=$(call release_image,$$arch); done
+
+push: images ## Push IMAGE:VERSION, for every one of ARCHES, to your registry
+	@hack/tools.sh crane
+	for arch in $(ARCHES); do $(TOOLS)/crane push $(call release_image,$$arch) $(IMAGE):$(VERSION)-$$arch; done
+	$(TOOLS)/crane index append --tag $(IMAGE):$(VERSION) $(addprefix --manifest $(IMAGE):$(VERSION)-,$(ARCHES))
 
 dist: ## Build a release into dist/release; set VERSION, IMAGE and DOWNLOAD_URL
 	VERSION=$(VERSION) IMAGE=$(IMAGE) hack/dist.sh

@@ -3,7 +3,7 @@
 #
 #   cluster.sh up | down
 #   cluster.sh env                     print KUBECONFIG and a PATH with kubectl, helm and bin/, for eval
-#   cluster.sh deploy [HELM_FLAG...]   load dist/image.tar, and install or upgrade the chart
+#   cluster.sh deploy                  load dist/image.tar, and install or upgrade the chart
 #   cluster.sh with COMMAND...         deploy, run COMMAND, and take the cluster down unless it was up before
 #   cluster.sh exec COMMAND...         run COMMAND where pod and Service addresses answer
 #   cluster.sh load TAR                import a `docker save` archive
@@ -12,7 +12,7 @@
 #
 #   COMMANDRUN_CLUSTER   the cluster's name; several can run at once (commandrun)
 #   COMMANDRUN_DRIVER    a driver script (hack/kind.sh where Docker answers, else hack/node.sh)
-#   HELM_FLAGS           further flags for every deploy
+#   HELM_FLAGS           further flags for `helm upgrade`, such as --set replicaCount=1
 source "$(dirname "$0")/lib.sh"
 
 NAMESPACE=commandrun-system
@@ -43,7 +43,7 @@ deploy() {
   read -ra flags <<<"${HELM_FLAGS:-}"
   say "installing the chart"
   helm upgrade --install commandrun "$ROOT/charts/commandrun" --namespace $NAMESPACE --create-namespace \
-    --reset-values --force-conflicts --set-string "podAnnotations.build=$build" ${flags[@]+"${flags[@]}"} "$@" >/dev/null
+    --reset-values --force-conflicts --set-string "podAnnotations.build=$build" ${flags[@]+"${flags[@]}"} >/dev/null
   kubectl rollout status --namespace $NAMESPACE deployment/commandrun --timeout 3m >&2
   if [[ -n $(kubectl get apiservice v1alpha1.streams.commandrun.dev --ignore-not-found -o name) ]]; then
     kubectl wait --for condition=Available apiservice/v1alpha1.streams.commandrun.dev --timeout 1m >&2
