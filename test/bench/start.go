@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+// Runs that have a pod to themselves.
+var startScenarios = []scenario{
+	{"new-pod", 20, newPod},
+	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
+		return warmPods(ctx, b, "echo, unused warm pod", 1, fasterBy(2.5))
+	}},
+	{"pool-burst", 5, func(ctx context.Context, b *bench) ([]comparison, error) {
+		return warmPods(ctx, b, "20 at once, pool of 20", 20, within(4))
+	}},
+}
+
+func newPod(ctx context.Context, b *bench) ([]comparison, error) {
+	plain, err := b.newPlainClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := b.objects.Watch(ctx, &batchv1.JobList{}, client.InNamespace(b.namespace))
+	if err != nil {
+		return nil, err
+	}
+	defer jobs.Stop()
+	// The kubelet looks at its containers once a second: starts in step with it would all be lucky,
+	// or all unlucky.
+	space := func(ctx context.Context) error {
+		err := b.emptyNamespace(ctx)
+		time.Sleep(rand.N(time.Second))
+		return err
+	}
+	spec := v1alpha1.CommandRunSpec{Runner: v1alpha1.Runner{Image: busybox}, Command: echo}
+	return b.compare(ctx, "echo, new pod", fasterBy(2.5),
+		timed(plainName, plain.prints(spec, echoed)).then(space),
+		timed("Job + logs", func(ctx context.Context) error { return b.echoInJob(ctx, jobs) }).then(space))
+}
+
+func (b *bench) echoInJob(ctx context.Context, jobs watch.Interface) error {
+	job := &batchv1.Job{ObjectMeta: b.newMeta("job"), Spec: batchv1.JobSpec{
+		BackoffLimit: new(int32(0)),
+		Template:     corev1.PodTemplateSpec{Spec: podSpec(busybox, echo)},
+	}}
+	if err := b.objects.Create(ctx, job); err != nil {
+		return err
+	}
+	if err := awaitSuccess(jobs, job.Name); err != nil {
+		return err
+	}
+	var pods corev1.PodList
+	if err := b.objects.List(ctx, &pods, client.InNamespace(b.namespace), client.MatchingLabels{batchv1.JobNameLabel: job.Name}); err != nil {
+		return err
+	}
+	if len(pods.Items) != 1 {
+		return fmt.Errorf("%s has %d pods", job.Name, len(pods.Items))
+	}
+	logs, err := b.core.CoreV1().Pods(b.namespace).GetLogs(pods.Items[0].Name, &corev1.PodLogOptions{}).DoRaw(ctx)
+	return errors.Join(err, expectText(string(logs), echoed))
+}
+
+func awaitSuccess(jobs watch.Interface, name string) error {
+	for event := range jobs.ResultChan() {
+		job, ok := event.Object.(*batchv1.Job)
+		switch {
+		case !ok || job.Name != name:
+		case job.Status.Succeeded > 0:
+			return nil
+		case job.Status.Failed > 0:
+			return fmt.Errorf("%s failed", name)
+		}
+	}
+	return fmt.Errorf("the watch ended before %s did", name)
+}
+
+// warmPods empties a full pool at once, beside a single exec.
+func warmPods(ctx context.Context, b *bench, work string, size int, goal target) ([]comparison, error) {
+	plain, err := b.newPlainClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	idle, err := b.newIdlePod(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pool := &warmPool{bench: b, size: size, object: &v1alpha1.CommandPool{
+		ObjectMeta: b.newMeta("pool"),
+		Spec:       v1alpha1.CommandPoolSpec{Runner: v1alpha1.Runner{Image: busybox}, Replicas: new(int32(size))},
+	}, others: []string{idle.pod}}
+	if err := b.objects.Create(ctx, pool.object); err != nil {
+		return nil, err
+	}
+	if err := pool.awaitFresh(ctx); err != nil {
+		return nil, err
+	}
+	spec := v1alpha1.CommandRunSpec{PoolName: v1alpha1.ObjectName(pool.object.Name), Command: echo}
+	return b.compare(ctx, work, goal,
+		atOnce(plainName, size, plain.prints(spec, echoed)).then(pool.awaitFresh),
+		timed("one "+execName, idle.prints(echo, echoed)),
+		atOnce(floorName, size, b.floor.threeWrites(echoed)))
+}
+
+// warmPool is a pool of which every round uses every pod.
+type warmPool struct {
+	bench  *bench
+	object *v1alpha1.CommandPool
+	size   int
+	// others are the namespace's pods outside the pool, and used are the last round's.
+	others, used []string
+}
+
+// awaitFresh waits until the used pods are gone and their replacements run, so that the node is quiet.
+// The pool's status alone could be from before the round.
+func (p *warmPool) awaitFresh(ctx context.Context) error {
+	var fresh []string
+	err := p.bench.awaitPods(ctx, "the pool to refill", func(pods []corev1.Pod) bool {
+		fresh = nil
+		for _, pod := range pods {
+			if pod.Status.Phase != corev1.PodRunning || slices.Contains(p.used, pod.Name) {
+				return false
+			}
+			if !slices.Contains(p.others, pod.Name) {
+				fresh = append(fresh, pod.Name)
+			}
+		}
+		return len(fresh) == p.size
+	})
+	if err != nil {
+		return err
+	}
+	p.used = fresh
+	return p.bench.awaitObject(ctx, p.object, func() bool { return int(p.object.Status.ReadyReplicas) == p.size })
+}
