@@ -37,8 +37,7 @@ deploy-dev: ## Put the current code on that cluster, starting it if need be
 
 test: ## Run the unit and envtest suites; needs no root and no cluster
 	@[[ -n $${KUBEBUILDER_ASSETS:-} ]] || hack/tools.sh envtest
-	@hack/tools.sh helm kubectl
-	PATH="$(CURDIR)/$(TOOLS):$$PATH" KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
+	KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
 		go test -race -timeout 20m $(PACKAGES) $(ARGS)
 
 e2e: image plugin ## Run the end-to-end suite on a real node, through the chart
