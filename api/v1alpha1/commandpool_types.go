@@ -23,7 +23,7 @@ type CommandPool struct {
 
 	// status says how many are warm.
 	// +optional
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status CommandPoolStatus `json:"status,omitzero"`
 }
 

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // CommandRunStatus is a run's result.
 type CommandRunStatus struct {
@@ -19,9 +22,17 @@ type CommandRunStatus struct {
 	// +optional
 	PodName string `json:"podName,omitempty"`
 
+	// podUID tells that pod from a later one with the same name.
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
+
 	// agentID is the binding: the one agent process that may start the command.
 	// +optional
 	AgentID string `json:"agentID,omitempty"`
+
+	// workspaceUID tells the run's workspace from a later one with the same name.
+	// +optional
+	WorkspaceUID types.UID `json:"workspaceUID,omitempty"`
 
 	// exitCode is the command's own; 128+n after signal n; 124 after a deadline; 127 when the
 	// program was not found; 126 when it was not executable. It is unset when unknown.

@@ -29,7 +29,7 @@ type CommandWorkspace struct {
 
 	// status says whether the workspace takes runs.
 	// +optional
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status CommandWorkspaceStatus `json:"status,omitzero"`
 }
 
@@ -48,7 +48,7 @@ type CommandWorkspaceList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.network)",message="network goes only with image or podTemplateName: set it on the pool instead"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.storage)",message="a warm pod cannot mount a new volume: use storage with image or podTemplateName, not poolName"
 // +kubebuilder:validation:XValidation:rule="!has(self.suspendAfterIdleSeconds) || has(self.storage)",message="suspendAfterIdleSeconds needs storage, or suspending would lose the files"
-// +kubebuilder:validation:XValidation:rule="self.?image == oldSelf.?image && self.?podTemplateName == oldSelf.?podTemplateName && self.?poolName == oldSelf.?poolName && self.?resources == oldSelf.?resources && self.?network == oldSelf.?network && self.?storage == oldSelf.?storage",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
 type CommandWorkspaceSpec struct {
 	Runner `json:",inline"`
 
@@ -91,8 +91,8 @@ type CommandWorkspaceStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, with the reason Ready, Pending, Suspended, Refused or PodLost;
-	// Reconciling while it is Pending; and Stalled while it is Refused or PodLost.
+	// conditions are Ready, with the reason Ready, Pending, Suspended, Refused, PodLost or
+	// StorageLost; Reconciling while it is Pending; and Stalled for the last three.
 	// +optional
 	// +listType=atomic
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

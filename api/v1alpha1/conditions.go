@@ -49,6 +49,8 @@ const (
 	ReasonSuspended = "Suspended"
 	// ReasonPodLost means that a workspace without storage lost its pod, and its files with it.
 	ReasonPodLost = "PodLost"
+	// ReasonStorageLost means that the claim that held a workspace's files is gone.
+	ReasonStorageLost = "StorageLost"
 )
 
 // Finished reports whether the run has its final result.

@@ -41,8 +41,6 @@ rules:
     verbs:
     - create
     - get
-    - list
-    - watch
   - apiGroups:
     - ""
     resources:
@@ -62,14 +60,6 @@ rules:
     - get
     - list
     - watch
-  - apiGroups:
-    - commandrun.dev
-    resources:
-    - commandpools/finalizers
-    - commandruns/finalizers
-    - commandworkspaces/finalizers
-    verbs:
-    - update
   - apiGroups:
     - commandrun.dev
     resources:
@@ -168,15 +158,21 @@ rules:
     - update
     - watch
   - apiGroups:
+    - ""
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+    - patch
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases
     verbs:
     - create
     - get
-    - list
     - update
-    - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

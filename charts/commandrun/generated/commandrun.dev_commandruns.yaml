@@ -357,19 +357,30 @@ spec:
                 + (has(e.value) ? size(e.value) : 100)).sum() : 0) <= 229376'
             - message: 'the spec is immutable, except ttlSecondsAfterFinished and
                 cancel (false to true): create a run with a new name'
-              rule: self == oldSelf || (self.?command == oldSelf.?command && self.?script
-                == oldSelf.?script && self.?image == oldSelf.?image && self.?podTemplateName
-                == oldSelf.?podTemplateName && self.?poolName == oldSelf.?poolName
-                && self.?workspaceName == oldSelf.?workspaceName && self.?resources
-                == oldSelf.?resources && self.?network == oldSelf.?network && self.?env.orValue([])
-                == oldSelf.?env.orValue([]) && self.?workingDir.orValue('') == oldSelf.?workingDir.orValue('')
-                && self.?stdin.orValue('') == oldSelf.?stdin.orValue('') && self.timeoutSeconds
-                == oldSelf.timeoutSeconds && self.?idleTimeoutSeconds == oldSelf.?idleTimeoutSeconds
-                && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
+              rule: 'self == oldSelf || ((has(self.command) ? has(oldSelf.command)
+                && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script)
+                ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script))
+                && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image
+                : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName)
+                && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName))
+                && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName ==
+                oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName)
+                ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName
+                : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources)
+                && self.resources == oldSelf.resources : !has(oldSelf.resources))
+                && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network
+                : !has(oldSelf.network)) && (has(self.env) ? has(oldSelf.env) && self.env
+                == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir
+                : '''') == (has(oldSelf.workingDir) ? oldSelf.workingDir : '''') &&
+                (has(self.stdin) ? self.stdin : '''') == (has(oldSelf.stdin) ? oldSelf.stdin
+                : '''') && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
+                ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
+                : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds ==
+                oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
                 == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy
                 == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output
                 && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false)
-                || !oldSelf.?cancel.orValue(false)))
+                || !oldSelf.?cancel.orValue(false)))'
           status:
             default:
               observedGeneration: -1
@@ -468,6 +479,10 @@ spec:
                 type: integer
               podName:
                 description: podName is the pod that the run is bound to.
+                type: string
+              podUID:
+                description: podUID tells that pod from a later one with the same
+                  name.
                 type: string
               processes:
                 description: processes are the run's first 32 processes at a deadline,
@@ -610,6 +625,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              workspaceUID:
+                description: workspaceUID tells the run's workspace from a later one
+                  with the same name.
+                type: string
             type: object
         required:
         - spec

@@ -169,9 +169,15 @@ spec:
               rule: '!has(self.suspendAfterIdleSeconds) || has(self.storage)'
             - message: 'the spec is immutable, except suspendAfterIdleSeconds and
                 deleteAfterIdleSeconds: create a workspace with a new name'
-              rule: self.?image == oldSelf.?image && self.?podTemplateName == oldSelf.?podTemplateName
-                && self.?poolName == oldSelf.?poolName && self.?resources == oldSelf.?resources
-                && self.?network == oldSelf.?network && self.?storage == oldSelf.?storage
+              rule: '(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image
+                : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName)
+                && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName))
+                && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName ==
+                oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources)
+                ? has(oldSelf.resources) && self.resources == oldSelf.resources :
+                !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network)
+                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.storage)
+                ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))'
           status:
             default:
               observedGeneration: -1
@@ -187,8 +193,8 @@ spec:
                 type: string
               conditions:
                 description: |-
-                  conditions are Ready, with the reason Ready, Pending, Suspended, Refused or PodLost;
-                  Reconciling while it is Pending; and Stalled while it is Refused or PodLost.
+                  conditions are Ready, with the reason Ready, Pending, Suspended, Refused, PodLost or
+                  StorageLost; Reconciling while it is Pending; and Stalled for the last three.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -28,8 +28,6 @@ rules:
   verbs:
   - create
   - get
-  - list
-  - watch
 - apiGroups:
   - ""
   resources:
@@ -49,14 +47,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - commandrun.dev
-  resources:
-  - commandpools/finalizers
-  - commandruns/finalizers
-  - commandworkspaces/finalizers
-  verbs:
-  - update
 - apiGroups:
   - commandrun.dev
   resources:
@@ -120,12 +110,18 @@ rules:
   - update
   - watch
 - apiGroups:
+  - ""
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
   verbs:
   - create
   - get
-  - list
   - update
-  - watch
