@@ -1,0 +1,139 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/commandrun/commandrun/internal/spool"
+	"github.com/commandrun/commandrun/internal/streamapi"
+)
+
+const (
+	logChunkBytes        = 128 << 10
+	logHeartbeatInterval = 15 * time.Second
+)
+
+// cursor is a reader's place in one stream.
+type cursor struct {
+	stream streamapi.Stream
+	source *spool.Spool
+	offset int64
+}
+
+// logWriter sends one reader the frames of one log.
+type logWriter struct {
+	response http.ResponseWriter
+	cursors  []*cursor
+	buffer   []byte
+}
+
+func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
+	held := a.findRun(response, request)
+	if held == nil {
+		return
+	}
+	cursors, err := parseCursors(request.URL.Query(), held.log)
+	if err != nil {
+		http.Error(response, err.Error(), http.StatusBadRequest)
+		return
+	}
+	response.Header().Set("Content-Type", "application/octet-stream")
+	writer := &logWriter{response: response, cursors: cursors, buffer: make([]byte, streamapi.FrameHeaderBytes+logChunkBytes)}
+	// After an error the log lacks its closing frame, which tells the reader that it was cut off.
+	_ = writer.send(request.Context(), held, request.URL.Query().Get(streamapi.ParamFollow) == "true")
+}
+
+func parseCursors(query url.Values, log spool.Log) ([]*cursor, error) {
+	var cursors []*cursor
+	add := func(stream streamapi.Stream, source *spool.Spool, parameter string) error {
+		offset, err := strconv.ParseInt(cmp.Or(query.Get(parameter), "0"), 10, 64)
+		if err != nil || offset < 0 {
+			return fmt.Errorf("%s must be a number of bytes", parameter)
+		}
+		if only := query.Get(streamapi.ParamStream); only == "" || only == stream.String() {
+			cursors = append(cursors, &cursor{stream: stream, source: source, offset: offset})
+		}
+		return nil
+	}
+	err := cmp.Or(add(streamapi.Stdout, log.Stdout, streamapi.ParamStdoutOffset), add(streamapi.Stderr, log.Stderr, streamapi.ParamStderrOffset))
+	if err == nil && len(cursors) == 0 {
+		err = errors.New(streamapi.ParamStream + " must be stdout or stderr")
+	}
+	return cursors, err
+}
+
+func (w *logWriter) send(ctx context.Context, held *run, follow bool) error {
+	for {
+		// Both are looked at before reading, so that nothing written in between is missed.
+		output, ended := held.nextOutput(), held.hasEnded()
+		if err := w.catchUp(follow); err != nil {
+			return err
+		}
+		switch {
+		case ended:
+			return w.frame(streamapi.Frame{Kind: streamapi.FrameEnd})
+		case !follow:
+			return w.frame(streamapi.Frame{Kind: streamapi.FrameCaughtUp})
+		}
+		if err := w.await(ctx, output, held.ended); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *logWriter) await(ctx context.Context, output, ended <-chan struct{}) error {
+	if err := http.NewResponseController(w.response).Flush(); err != nil {
+		return err
+	}
+	select {
+	case <-output:
+	case <-ended:
+	case <-time.After(logHeartbeatInterval):
+		return w.frame(streamapi.Frame{Kind: streamapi.FrameHeartbeat})
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// catchUp sends what each stream holds now. It does not chase a flood, which would starve the other.
+func (w *logWriter) catchUp(follow bool) error {
+	for _, at := range w.cursors {
+		if follow {
+			at.source.Follow()
+		}
+	}
+	for _, at := range w.cursors {
+		for end := at.source.Len(); at.offset < end; {
+			if err := w.sendNext(at); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *logWriter) sendNext(at *cursor) error {
+	data, missing, err := at.source.ReadAt(w.buffer[streamapi.FrameHeaderBytes:], at.offset)
+	if err != nil {
+		return err
+	}
+	next := streamapi.Frame{Kind: streamapi.FrameData, Stream: at.stream, Length: int64(len(data))}
+	if missing > 0 {
+		next.Kind, next.Length = streamapi.FrameGap, missing
+	}
+	at.offset += next.Length
+	header := next.Append(w.buffer[:0])
+	_, err = w.response.Write(header[:len(header)+len(data)])
+	return err
+}
+
+func (w *logWriter) frame(frame streamapi.Frame) error {
+	_, err := w.response.Write(frame.Append(nil))
+	return err
+}

@@ -1,0 +1,50 @@
+// Package podlayout names what the manager, which builds a runner pod, and the agent, which lives in
+// it, must agree on.
+package podlayout
+
+// Port is where the agent listens.
+const Port = 9417
+
+// Paths in the container that runs commands.
+const (
+	// AgentDir is read-only, and holds the agent, its key and the user database.
+	AgentDir = "/.commandrun"
+	// AgentBinary is the container's entrypoint.
+	AgentBinary = AgentDir + "/agent"
+	// StateDir is writable, and holds scripts and spooled output.
+	StateDir     = AgentDir + "/state"
+	WorkspaceDir = "/workspace"
+	HomeDir      = "/home/commandrun"
+)
+
+// Paths in the init container.
+const (
+	// InstallerBinary is the agent in CommandRun's own image.
+	InstallerBinary = "/usr/local/bin/agent"
+	// FilesVolume lasts as long as a workspace's storage, and ScratchVolume as long as the pod.
+	FilesVolume   = "/mnt/files"
+	ScratchVolume = "/mnt/scratch"
+	// TerminationMessage receives the agent's public key.
+	TerminationMessage = "/dev/termination-log"
+)
+
+// What the init container makes inside the volumes, to be mounted by subPath: a volume's own root
+// belongs to root, which git refuses to work in, and may hold lost+found.
+const (
+	WorkspaceSubPath = "workspace"
+	HomeSubPath      = "home"
+	TmpSubPath       = "tmp"
+	PasswdSubPath    = "passwd"
+	GroupSubPath     = "group"
+)
+
+// SecretCopyPrefix starts the name of a variable that repeats a Secret's value, so that the agent
+// learns what to mask without the manager reading the Secret. Commands do not see these.
+const SecretCopyPrefix = "COMMANDRUN_MASK_"
+
+// The agent's verbs and flags.
+const (
+	VerbInstall    = "install"
+	VerbServe      = "serve"
+	FlagManagerKey = "manager-key"
+)

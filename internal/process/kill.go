@@ -1,0 +1,106 @@
+package process
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// killPatience is how long Kill waits for processes that SIGKILL does not end at once.
+	killPatience = 10 * time.Second
+	// freezePasses bounds the chase after processes that fork while they are being stopped.
+	freezePasses = 16
+
+	settleLimit = 30 * time.Millisecond
+	settlePause = 2 * time.Millisecond
+)
+
+// Terminate sends SIGTERM to the whole tree, waits for it to end within the grace period, and then
+// kills what is left. It reports whether the tree is empty.
+func (t *Tree) Terminate(grace time.Duration) bool {
+	end := time.Now().Add(grace)
+	t.started.await(grace)
+	group := t.leader()
+	askToEnd(-group)
+	for member := range t.members() {
+		if time.Now().After(end) {
+			break
+		}
+		if member.group != group {
+			askToEnd(member.pid)
+		}
+	}
+	return t.empty.await(time.Until(end)) || t.Kill()
+}
+
+// askToEnd also continues the target, because a stopped process acts on no signal but SIGKILL.
+func askToEnd(target int) {
+	send(target, unix.SIGTERM)
+	send(target, unix.SIGCONT)
+}
+
+// Kill ends the whole tree at once, without forking. It reports whether the tree is empty.
+func (t *Tree) Kill() bool {
+	end := time.Now().Add(killPatience)
+	for pause := time.Millisecond; !t.empty.isSet() && time.Now().Before(end); pause = min(2*pause, 50*time.Millisecond) {
+		send(-t.leader(), unix.SIGKILL)
+		for target := range t.freeze() {
+			send(target, unix.SIGKILL)
+		}
+		t.empty.await(pause)
+	}
+	return t.empty.isSet()
+}
+
+// freeze stops every process and group of the tree, and returns them as targets for kill(2). Killing
+// a fork loop one by one would only free PIDs for the survivors; stopped processes keep theirs.
+func (t *Tree) freeze() map[int]struct{} {
+	frozen := map[int]struct{}{}
+	stop := func(target int) {
+		if _, done := frozen[target]; !done {
+			frozen[target] = struct{}{}
+			send(target, unix.SIGSTOP)
+		}
+	}
+	for pass, before := 0, -1; pass < freezePasses && len(frozen) > before; pass++ {
+		before = len(frozen)
+		for member := range t.members() {
+			// A group cannot span sessions, so it lies within the run, unless it is the shepherd's.
+			if member.group != t.shepherd.pid {
+				stop(-member.group)
+			}
+			stop(member.pid)
+		}
+	}
+	return frozen
+}
+
+// send never lets 0 or -1 through, which would signal the agent's own group or everything.
+func send(target int, signal unix.Signal) {
+	if target > 1 || target < -1 {
+		_ = unix.Kill(target, signal)
+	}
+}
+
+// Settle counts the processes that outlive the command. It first gives busy ones a moment, because
+// the `tee` of `exec > >(tee log)` is only just passing on the last output.
+func (t *Tree) Settle() (survivors int) {
+	end := time.Now().Add(settleLimit)
+	for calmLooks := 0; calmLooks < 2 && time.Now().Before(end); {
+		if t.empty.await(settlePause) {
+			return 0
+		}
+		survivors = 0
+		calmLooks++
+		for member := range t.members() {
+			if member.state != stateZombie {
+				survivors++
+			}
+			if member.state == stateRunning || member.state == stateBlocked {
+				calmLooks = 0
+			}
+		}
+	}
+	return survivors
+}

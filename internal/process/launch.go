@@ -1,0 +1,167 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Command is what to run: Args or Script.
+type Command struct {
+	// ID is unique, and reaches the command as MarkerVariable.
+	ID     string
+	Args   []string
+	Script string
+	// ScriptDir is where a script is stored while its processes live.
+	ScriptDir string
+	Env       []string
+	Dir       string
+	// Files are stdin, stdout and stderr.
+	Files [3]*os.File
+	// Redact makes the user's text fit for a message: masked first, and then cut to length.
+	Redact func(text string) string
+}
+
+// Exit codes of a command that could not be executed, as shells report them.
+const (
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+)
+
+// StartError means that the command certainly did not run.
+type StartError struct {
+	// ExitCode is 0 when the fault is not the program's.
+	ExitCode int
+	Cause    string
+}
+
+func (e *StartError) Error() string { return e.Cause }
+
+// launch is a command made ready for exec.
+type launch struct {
+	id         string
+	redact     func(string) string
+	request    request
+	scriptFile string
+}
+
+func prepare(command Command) (*launch, error) {
+	l := &launch{id: command.ID, redact: command.Redact, request: request{
+		Args: command.Args,
+		Env:  append(slices.Clip(command.Env), MarkerVariable+"="+command.ID),
+		Dir:  command.Dir,
+	}}
+	if err := l.checkDir(); err != nil {
+		return nil, err
+	}
+	var err error
+	if len(command.Args) > 0 {
+		l.request.Path, err = l.findProgram(command.Args[0])
+	} else {
+		err = l.prepareScript(command.Script, command.ScriptDir)
+	}
+	if err != nil {
+		l.cleanUp()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *launch) quote(text string) string {
+	return strconv.Quote(l.redact(text))
+}
+
+func (l *launch) cleanUp() {
+	if l.scriptFile != "" {
+		_ = os.Remove(l.scriptFile)
+	}
+}
+
+// checkDir comes first because exec would blame a failed chdir on the program.
+func (l *launch) checkDir() error {
+	err := unix.Access(l.request.Dir+"/.", unix.X_OK)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return &StartError{Cause: fmt.Sprintf("the working directory %s does not exist: create it first, or change spec.workingDir", l.quote(l.request.Dir))}
+	default:
+		return &StartError{Cause: fmt.Sprintf("cannot enter the working directory %s: %v; change spec.workingDir", l.quote(l.request.Dir), err)}
+	}
+}
+
+func (l *launch) findProgram(name string) (string, error) {
+	if path := l.search(name); path != "" {
+		return path, nil
+	}
+	const advice = "spec.command is a program and its arguments, and no shell reads it"
+	switch {
+	case strings.HasSuffix(name, "\r"):
+		return "", &StartError{ExitNotFound, fmt.Sprintf("%s was not found: it ends in a carriage return, left by CRLF line ends", l.quote(name))}
+	case strings.ContainsAny(name, " \t\n|&;<>$*=`"):
+		return "", &StartError{ExitNotFound, fmt.Sprintf("%s was not found, and looks like a shell line: %s; put it in spec.script instead", l.quote(name), advice)}
+	case slices.Contains([]string{"cd", "export", "source", ".", "exit", "set", "ulimit", "umask", "type", "alias"}, name):
+		return "", &StartError{ExitNotFound, fmt.Sprintf("%q is built into the shell: %s; use spec.script instead", name, advice)}
+	default:
+		return "", &StartError{ExitNotFound, l.notFound(name) + ": check the name, or use an image that has it"}
+	}
+}
+
+func (l *launch) notFound(name string) string {
+	if strings.Contains(name, "/") {
+		return fmt.Sprintf("%s does not exist", l.quote(l.absolute(name)))
+	}
+	return fmt.Sprintf("%s was not found on the PATH %s", l.quote(name), l.quote(l.searchPath()))
+}
+
+// search finds a program as a shell would, on the command's own PATH and from its own directory.
+// Lacking an executable it returns any file of that name, so that exec can say what is wrong with it.
+func (l *launch) search(name string) (path string) {
+	if strings.Contains(name, "/") {
+		if _, err := os.Stat(l.absolute(name)); err == nil || errors.Is(err, fs.ErrPermission) {
+			return name
+		}
+		return ""
+	}
+	for dir := range strings.SplitSeq(l.searchPath(), ":") {
+		candidate := l.absolute(filepath.Join(dir, name))
+		if info, err := os.Stat(candidate); err != nil || info.IsDir() {
+			continue
+		}
+		if unix.Access(candidate, unix.X_OK) == nil {
+			return candidate
+		}
+		if path == "" {
+			path = candidate
+		}
+	}
+	return path
+}
+
+func (l *launch) searchPath() string {
+	return lookUp(l.request.Env, "PATH")
+}
+
+func (l *launch) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	// Not filepath.Join, which would resolve ".." without regard to symbolic links.
+	return l.request.Dir + "/" + strings.TrimPrefix(path, "./")
+}
+
+func lookUp(env []string, name string) string {
+	for _, variable := range env {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}

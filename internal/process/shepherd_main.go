@@ -1,0 +1,136 @@
+package process
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// RunShepherdIfAsked never returns in a process that a Supervisor started as a shepherd.
+func RunShepherdIfAsked() {
+	if len(os.Args) != 3 || os.Args[1] != shepherdArgument {
+		return
+	}
+	if err := runShepherd(os.Args[2]); !errors.Is(err, io.EOF) {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func runShepherd(lastAgentThread string) error {
+	// Commands inherit the seccomp filter from the thread that forks them.
+	runtime.LockOSThread()
+	// Catching every signal keeps the shepherd alive and, unlike ignoring, does not reach commands.
+	signal.Notify(make(chan os.Signal, 1))
+	lastThread, err := strconv.Atoi(lastAgentThread)
+	if err != nil {
+		return err
+	}
+	protectLimits(lastThread)
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	socket, err := unixConn(shepherdSocket)
+	if err != nil {
+		return err
+	}
+	requests, events := gob.NewDecoder(socket), gob.NewEncoder(socket)
+	// Without the agent there is no one to tell, and the next receive ends the shepherd.
+	tell := func(news event) { _ = events.Encode(news) }
+	tell(event{Kind: eventReady})
+	for {
+		next, files, err := receive(socket, requests)
+		if err != nil {
+			return err
+		}
+		tend(next, files, tell)
+	}
+}
+
+func receive(socket *net.UnixConn, requests *gob.Decoder) (next request, files []int, err error) {
+	control := make([]byte, unix.CmsgSpace(3*4))
+	_, size, _, _, err := socket.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return next, nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:size])
+	if err != nil || len(messages) != 1 {
+		return next, nil, errors.Join(err, io.EOF)
+	}
+	if files, err = unix.ParseUnixRights(&messages[0]); err != nil {
+		return next, nil, err
+	}
+	err = requests.Decode(&next)
+	return next, files, err
+}
+
+// tend runs one command and reaps until none of its descendants is left.
+func tend(next request, files []int, tell func(event)) {
+	leader, err := forkCommand(next, files)
+	closeDescriptors(files...)
+	if err != nil {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		tell(event{Kind: eventFailed, Errno: errno})
+	} else {
+		tell(event{Kind: eventStarted, PID: leader})
+	}
+	var total Usage
+	for {
+		pid, status, usage, err := peekEndedChild()
+		if err != nil {
+			tell(event{Kind: eventEmpty, Usage: total})
+			return
+		}
+		total = total.plus(&usage)
+		// Told before it is reaped: if the shepherd is killed in between, the agent inherits the zombie.
+		if pid == leader {
+			tell(event{Kind: eventExited, Status: status, Usage: total})
+			leader = 0
+		}
+		_, _ = unix.Wait4(pid, nil, unix.WALL, nil)
+	}
+}
+
+func forkCommand(next request, files []int) (int, error) {
+	// Out of memory, the kernel should pick the command before its shepherd or the agent.
+	const scoreFile = "/proc/self/oom_score_adj"
+	if own, err := os.ReadFile(scoreFile); err == nil && os.WriteFile(scoreFile, []byte("1000"), 0) == nil {
+		defer func() { _ = os.WriteFile(scoreFile, bytes.TrimSpace(own), 0) }()
+	}
+	return syscall.ForkExec(next.Path, next.Args, &syscall.ProcAttr{
+		Dir:   next.Dir,
+		Env:   next.Env,
+		Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+}
+
+// childInfo is the start of siginfo_t for SIGCHLD on 64-bit Linux, which x/sys leaves opaque.
+type childInfo struct {
+	_, _, code, _  int32
+	pid, _, status int32
+}
+
+// peekEndedChild waits for a child to end and leaves it a zombie. It fails when there is no child.
+func peekEndedChild() (pid int, status unix.WaitStatus, usage unix.Rusage, err error) {
+	var info unix.Siginfo
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, &usage)
+	}
+	const exitedByItself = 1 // CLD_EXITED
+	child := (*childInfo)(unsafe.Pointer(&info))
+	if status = unix.WaitStatus(child.status); child.code == exitedByItself {
+		status <<= 8
+	}
+	return int(child.pid), status, usage, err
+}

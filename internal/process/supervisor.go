@@ -1,0 +1,221 @@
+// Package process starts commands, keeps each one's descendants together, describes them and ends
+// them. It is the only package that starts processes, and the only one that waits for them.
+//
+// A container has no writable cgroup, so each command runs under a shepherd: a small subreaper, to
+// which its orphans move. The agent holds the pipes and the deadlines itself, and carries on when a
+// command stops or kills its shepherd.
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// spareLifetime is how long an idle shepherd waits for another command. The last one waits for good.
+const spareLifetime = 3 * time.Second
+
+// Supervisor owns all children of this process. There must be only one.
+type Supervisor struct {
+	self int
+	// lastThread is the highest ID of this process's threads, which commands must not limit.
+	lastThread int
+
+	mutex     sync.Mutex
+	shepherds map[int]*shepherd
+	spares    []*shepherd
+	trees     map[*Tree]struct{}
+}
+
+// NewSupervisor makes this process adopt and reap orphans. Its executable must call
+// RunShepherdIfAsked first thing.
+func NewSupervisor() (*Supervisor, error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("becoming a subreaper: %w", err)
+	}
+	s := &Supervisor{self: os.Getpid(), shepherds: map[int]*shepherd{}, trees: map[*Tree]struct{}{}}
+	if s.self == 1 {
+		var err error
+		if s.lastThread, err = hardenInit(); err != nil {
+			return nil, err
+		}
+	}
+	childChanged := make(chan os.Signal, 1)
+	signal.Notify(childChanged, unix.SIGCHLD)
+	go func() {
+		for range childChanged {
+			s.reap()
+		}
+	}()
+	return s, nil
+}
+
+// Warm starts a spare shepherd, so that the first command need not wait for one.
+func (s *Supervisor) Warm() error {
+	spare, err := s.spawn()
+	if err == nil {
+		s.keepSpare(spare)
+	}
+	return err
+}
+
+// Start hands a command to a shepherd. An error means that the command did not run; so does a
+// *StartError in the tree's Exit. The caller keeps its own copies of the command's files.
+func (s *Supervisor) Start(command Command) (*Tree, error) {
+	launch, err := prepare(command)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		chosen, fresh := s.takeSpare(), false
+		if chosen == nil {
+			if chosen, err = s.spawn(); err != nil {
+				launch.cleanUp()
+				return nil, &StartError{Cause: explainFork(err)}
+			}
+			fresh = true
+		}
+		tree := s.plant(chosen, launch)
+		if err = chosen.send(launch.request, command.Files); err == nil {
+			return tree, nil
+		}
+		// Some command killed this shepherd, and it cannot have read the whole request.
+		s.forget(tree)
+		if fresh {
+			launch.cleanUp()
+			return nil, &StartError{Cause: explainFork(err)}
+		}
+	}
+}
+
+func (s *Supervisor) plant(chosen *shepherd, launch *launch) *Tree {
+	tree := newTree(s, chosen, launch)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.trees[tree] = struct{}{}
+	chosen.tree.Store(tree)
+	return tree
+}
+
+func (s *Supervisor) forget(tree *Tree) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.trees, tree)
+	tree.shepherd.tree.Store(nil)
+}
+
+func (s *Supervisor) spawn() (*shepherd, error) {
+	// The lock keeps the reaper from meeting a child that is not registered yet.
+	s.mutex.Lock()
+	spawned, err := forkShepherd(s.lastThread)
+	if err == nil {
+		s.shepherds[spawned.pid] = spawned
+	}
+	s.mutex.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return spawned, spawned.awaitReady()
+}
+
+func (s *Supervisor) takeSpare() *shepherd {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.spares) == 0 {
+		return nil
+	}
+	spare := s.spares[len(s.spares)-1]
+	s.spares = s.spares[:len(s.spares)-1]
+	spare.expiry.Stop()
+	return spare
+}
+
+func (s *Supervisor) keepSpare(spare *shepherd) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.shepherds[spare.pid] != spare {
+		return
+	}
+	s.spares = append(s.spares, spare)
+	spare.expiry = time.AfterFunc(spareLifetime, func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		if len(s.spares) > 1 && s.removeSpare(spare) {
+			spare.dismiss()
+		}
+	})
+}
+
+func (s *Supervisor) removeSpare(spare *shepherd) bool {
+	index := slices.Index(s.spares, spare)
+	if index >= 0 {
+		s.spares = slices.Delete(s.spares, index, index+1)
+	}
+	return index >= 0
+}
+
+func (s *Supervisor) isShepherd(pid int) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.shepherds[pid] != nil
+}
+
+func (s *Supervisor) treesWhere(matches func(*Tree) bool) []*Tree {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var found []*Tree
+	for tree := range s.trees {
+		if matches(tree) {
+			found = append(found, tree)
+		}
+	}
+	return found
+}
+
+// reap handles every child that has changed, since one SIGCHLD can stand for many.
+func (s *Supervisor) reap() {
+	for {
+		var status unix.WaitStatus
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, &usage)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			break
+		}
+		if !status.Stopped() {
+			s.childEnded(pid, status, &usage)
+		} else if s.isShepherd(pid) {
+			_ = unix.Kill(pid, unix.SIGCONT)
+		}
+	}
+	for _, tree := range s.treesWhere(func(tree *Tree) bool { return tree.orphaned.Load() }) {
+		tree.noteIfEmpty()
+	}
+}
+
+func (s *Supervisor) childEnded(pid int, status unix.WaitStatus, usage *unix.Rusage) {
+	s.mutex.Lock()
+	dead := s.shepherds[pid]
+	delete(s.shepherds, pid)
+	s.removeSpare(dead)
+	s.mutex.Unlock()
+	if dead == nil {
+		for _, tree := range s.treesWhere(func(tree *Tree) bool { return tree.leader() == pid }) {
+			tree.noteExit(Exit{Status: status}, Usage{}.plus(usage))
+		}
+		return
+	}
+	// Its last words say which of the children that we have just adopted is the command.
+	<-dead.silent
+	if tree := dead.tree.Load(); tree != nil {
+		tree.adopt()
+	}
+}
