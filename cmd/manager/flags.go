@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+
+	"github.com/commandrun/commandrun/controllers"
+)
+
+// settings are what the command line says.
+type settings struct {
+	controllers                 controllers.Options
+	namespace                   string
+	watchNamespaces             []string
+	leaderElect, showVersion    bool
+	healthAddress, pprofAddress string
+	metricsAddress              string
+	streamsAddress, streamsName string
+	logging                     zap.Options
+}
+
+func parseFlags() (*settings, error) {
+	s := &settings{namespace: os.Getenv("POD_NAMESPACE")}
+	pods, network := &s.controllers.Pods, &s.controllers.Network
+	flag.StringVar(&pods.AgentImage, "agent-image", "", "the image that installs the agent into runner pods")
+	flag.StringVar((*string)(&pods.AgentPullPolicy), "agent-image-pull-policy", string(corev1.PullIfNotPresent), "its pull policy")
+	flag.Func("agent-image-pull-secrets", "its pull Secrets, in the runs' namespaces", listOf(&pods.AgentPullSecrets, asIs))
+	flag.Func("watch-namespaces", "the namespaces to serve (default all)", listOf(&s.watchNamespaces, asIs))
+	flag.Func("default-requests", "a runner's requests, as cpu=10m,memory=128Mi", quantities(&pods.Defaults.Requests))
+	flag.Func("default-limits", "a runner's limits, as cpu=2,memory=1Gi", quantities(&pods.Defaults.Limits))
+	flag.Func("default-ttl-seconds", "the TTL of runs that set none; negative keeps them", optionalSeconds(&s.controllers.DefaultTTLSeconds))
+	flag.Func("dns-cidrs", "resolvers that network Public allows besides kube-dns", listOf(&network.Resolvers, parseCIDR))
+	flag.Func("cluster-cidrs", "public ranges of the cluster's own, which network Public denies", listOf(&network.ClusterRanges, parseCIDR))
+	flag.BoolVar(&s.leaderElect, "leader-elect", false, "take turns with other replicas")
+	flag.StringVar(&s.healthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
+	flag.StringVar(&s.metricsAddress, "metrics-bind-address", ":8443", "where to serve metrics over authenticated HTTPS; 0 for nowhere")
+	flag.StringVar(&s.pprofAddress, "pprof-bind-address", "", "where to serve profiles, without authentication")
+	flag.StringVar(&s.streamsAddress, "streams-bind-address", "", "where to serve the streams API; empty switches it off")
+	flag.StringVar(&s.streamsName, "streams-service", "", "the Service in front of the streams API")
+	flag.BoolVar(&s.showVersion, "version", false, "print the version")
+	s.logging.BindFlags(flag.CommandLine)
+	flag.Parse()
+
+	network.ManagerNamespace, s.controllers.Streams = s.namespace, s.streamsAddress != ""
+	if !s.showVersion && (s.namespace == "" || pods.AgentImage == "") {
+		return nil, errors.New("set --agent-image, and POD_NAMESPACE to the manager's own namespace")
+	}
+	return s, nil
+}
+
+func listOf[T any](list *[]T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		for item := range strings.FieldsFuncSeq(text, func(char rune) bool { return char == ',' }) {
+			parsed, err := parse(item)
+			if err != nil {
+				return err
+			}
+			*list = append(*list, parsed)
+		}
+		return nil
+	}
+}
+
+func asIs(text string) (string, error) {
+	return text, nil
+}
+
+// parseCIDR masks the address, since the API server refuses a CIDR with host bits.
+func parseCIDR(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	return prefix.Masked(), err
+}
+
+func quantities(list *corev1.ResourceList) func(string) error {
+	*list = corev1.ResourceList{}
+	return listOf(new([]resource.Quantity), func(item string) (resource.Quantity, error) {
+		name, amount, _ := strings.Cut(item, "=")
+		quantity, err := resource.ParseQuantity(amount)
+		if err != nil {
+			return quantity, fmt.Errorf("%q is not NAME=QUANTITY: %w", item, err)
+		}
+		(*list)[corev1.ResourceName(name)] = quantity
+		return quantity, nil
+	})
+}
+
+func optionalSeconds(target **int32) func(string) error {
+	return func(text string) error {
+		count, err := strconv.ParseInt(text, 10, 32)
+		if *target = nil; count >= 0 {
+			*target = new(int32(count))
+		}
+		return err
+	}
+}

@@ -1,0 +1,125 @@
+// Command manager runs the controllers and the streams API.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/controllers"
+	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/keyring"
+	"github.com/commandrun/commandrun/internal/streams"
+	"github.com/commandrun/commandrun/internal/version"
+)
+
+// +kubebuilder:rbac:namespace=system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+// +kubebuilder:rbac:namespace=system,groups="",resources=secrets,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:namespace=system,groups="";events.k8s.io,resources=events,verbs=create;patch
+
+func main() {
+	if err := run(ctrl.SetupSignalHandler()); err != nil {
+		fmt.Fprintln(os.Stderr, "manager:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	s, err := parseFlags()
+	if err != nil {
+		return err
+	}
+	if s.showVersion {
+		_, err := fmt.Fprintln(os.Stdout, version.String())
+		return err
+	}
+	logger := zap.New(zap.UseFlagOptions(&s.logging))
+	ctrl.SetLogger(logger)
+	klog.SetLogger(logger)
+	logger.Info("Starting", "version", version.String())
+
+	mgr, err := newManager(s)
+	if err != nil {
+		return err
+	}
+	keys := keyring.New(mgr.GetAPIReader(), mgr.GetClient(), s.namespace)
+	s.controllers.Keys, s.controllers.Dial, s.controllers.Clock = keys, (&net.Dialer{}).DialContext, clock.RealClock{}
+	if err := errors.Join(
+		keys.Load(ctx),
+		mgr.Add(keys),
+		controllers.Setup(ctx, mgr, s.controllers),
+		addStreams(mgr, s),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("cache", cacheIsSynced(mgr)),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(s *settings) (ctrl.Manager, error) {
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return nil, err
+	}
+	// The API server's own fairness limits us, and gzip takes longer than sending a result does.
+	config.QPS, config.DisableCompression = -1, true
+	scheme := runtime.NewScheme()
+	cache, err := controllers.CacheOptions(s.watchNamespaces)
+	if err := errors.Join(err, clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	// A dialer of its own gives the watches a connection of their own, where writes do not delay them.
+	watching := rest.CopyConfig(config)
+	watching.Dial = (&net.Dialer{}).DialContext
+	if cache.HTTPClient, err = rest.HTTPClientFor(watching); err != nil {
+		return nil, err
+	}
+	return ctrl.NewManager(config, ctrl.Options{
+		Scheme: scheme, Cache: cache,
+		LeaderElection: s.leaderElect, LeaderElectionID: "commandrun", LeaderElectionNamespace: s.namespace,
+		LeaderElectionReleaseOnCancel: true,
+		HealthProbeBindAddress:        s.healthAddress,
+		PprofBindAddress:              s.pprofAddress,
+		Metrics:                       metricsserver.Options{BindAddress: s.metricsAddress, SecureServing: true, FilterProvider: filters.WithAuthenticationAndAuthorization},
+	})
+}
+
+func addStreams(mgr ctrl.Manager, s *settings) error {
+	if !s.controllers.Streams {
+		return nil
+	}
+	server, err := streams.New(streams.Options{
+		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, Config: mgr.GetConfig(),
+		Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Writer: mgr.GetClient(),
+		Agents: dispatch.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial},
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("streams", server.Ready))
+}
+
+func cacheIsSynced(mgr ctrl.Manager) healthz.Checker {
+	return func(request *http.Request) error {
+		if !mgr.GetCache().WaitForCacheSync(request.Context()) {
+			return errors.New("the cache is not filled yet")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,153 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/netpolicy"
+	"github.com/commandrun/commandrun/internal/obstacle"
+	"github.com/commandrun/commandrun/internal/runnerpod"
+)
+
+// planPod returns the pod that an owner should have, without a name, or the obstacle to it.
+func (c *core) planPod(ctx context.Context, request runnerpod.Request) (*corev1.Pod, error) {
+	if err := c.checkNetworkMode(ctx, request.Namespace, request.Runner.Network); err != nil {
+		return nil, err
+	}
+	if err := c.complete(ctx, &request); err != nil {
+		return nil, err
+	}
+	pod, err := c.Pods.Build(request)
+	if err != nil {
+		return nil, err
+	}
+	if pod.Labels[netpolicy.EgressLabel], err = c.egressOf(ctx, pod); err != nil {
+		return nil, err
+	}
+	return pod, nil
+}
+
+func (c *core) complete(ctx context.Context, request *runnerpod.Request) error {
+	request.ManagerKey = c.Keys.Current()
+	if name := request.Runner.PodTemplateName; name != "" {
+		template, err := usable[corev1.PodTemplate](ctx, c.cached, "PodTemplate", types.NamespacedName{Namespace: request.Namespace, Name: string(name)})
+		if err == nil {
+			request.Template = &template.Template
+		}
+		return err
+	}
+	var ranges corev1.LimitRangeList
+	err := c.cached.List(ctx, &ranges, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy)
+	// In a fixed order, or the same inputs could give pods of different revisions.
+	slices.SortFunc(ranges.Items, func(a, b corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
+	request.LimitRanges = ranges.Items
+	return err
+}
+
+func (c *core) checkNetworkMode(ctx context.Context, namespace string, network v1alpha1.Network) error {
+	if network != v1alpha1.NetworkCluster {
+		return nil
+	}
+	var current corev1.Namespace
+	if err := c.live.Get(ctx, types.NamespacedName{Name: namespace}, &current); err != nil {
+		return err
+	}
+	if current.Labels[v1alpha1.AllowClusterNetworkLabel] != "true" {
+		return obstacle.Refused(fmt.Sprintf("network Cluster is not allowed in this namespace; an administrator can allow it with: kubectl label namespace %s %s=true",
+			namespace, v1alpha1.AllowClusterNetworkLabel))
+	}
+	return nil
+}
+
+func (c *core) policiesIn(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
+	var policies networkingv1.NetworkPolicyList
+	err := c.cached.List(ctx, &policies, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	return policies.Items, err
+}
+
+func (c *core) egressOf(ctx context.Context, pod *corev1.Pod) (string, error) {
+	policies, err := c.policiesIn(ctx, pod.Namespace)
+	if err != nil {
+		return "", err
+	}
+	return netpolicy.Egress(pod.Labels, policies)
+}
+
+// ensurePolicies makes or mends our NetworkPolicies in a namespace.
+func (c *core) ensurePolicies(ctx context.Context, namespace string) error {
+	for _, wanted := range c.Network.Policies(namespace) {
+		current, err := cached[networkingv1.NetworkPolicy](ctx, c, client.ObjectKeyFromObject(&wanted))
+		switch {
+		case err != nil:
+		case current == nil:
+			err = client.IgnoreAlreadyExists(c.cached.Create(ctx, &wanted))
+		case !equality.Semantic.DeepEqual(current.Spec, wanted.Spec):
+			mended := current.DeepCopy()
+			mended.Spec = wanted.Spec
+			err = c.cached.Update(ctx, mended)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createPod creates the policies first, so that the pod is never without them.
+func (c *core) createPod(ctx context.Context, pod *corev1.Pod) error {
+	if err := c.ensurePolicies(ctx, pod.Namespace); err != nil {
+		return asObstacle("the pod's NetworkPolicy", err)
+	}
+	return asObstacle("the pod", client.IgnoreAlreadyExists(c.cached.Create(ctx, pod)))
+}
+
+// createOwnPod creates the one pod of a run or a workspace, and returns what to wait for.
+func (c *core) createOwnPod(ctx context.Context, request runnerpod.Request) error {
+	pod, err := c.planPod(ctx, request)
+	if err != nil {
+		return err
+	}
+	pod.Name = request.Owner.ChildName()
+	if err := c.createPod(ctx, pod); err != nil {
+		return err
+	}
+	return waitingForAgent(pod, dispatch.View{})
+}
+
+// asObstacle passes on what admission said, such as a quota, a LimitRange or Pod Security.
+func asObstacle(what string, err error) error {
+	switch {
+	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+		return obstacle.Refused(fmt.Sprintf("%s was rejected: %v", what, err))
+	case apierrors.IsForbidden(err):
+		return obstacle.Waiting(fmt.Sprintf("%s cannot be created yet: %v", what, err))
+	default:
+		return err
+	}
+}
+
+// waitingForAgent says why a pod has no agent to take work. While all goes well the message stays the
+// same, and costs no further write.
+func waitingForAgent(pod *corev1.Pod, view dispatch.View) obstacle.Waiting {
+	message := "waiting for " + runnerpod.Describe(pod)
+	switch trouble := runnerpod.Trouble(pod); {
+	case pod.DeletionTimestamp != nil || view.Status.GetRetired():
+		message += " to be replaced"
+	case trouble != "":
+		message += ": " + trouble
+	case view.Silence >= briefSilence:
+		message += fmt.Sprintf(": its agent does not answer: %v", view.Problem)
+	}
+	return obstacle.Waiting(message)
+}

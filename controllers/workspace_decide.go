@@ -1,0 +1,165 @@
+package controllers
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/agentapi"
+	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/runnerpod"
+)
+
+const suspendedMessage = "the pod is stopped, and starts again with the next run"
+
+type workspaceFacts struct {
+	workspace *v1alpha1.CommandWorkspace
+	now       time.Time
+	pod       *corev1.Pod
+	view      dispatch.View
+	hasRuns   bool
+}
+
+type workspaceStep struct {
+	// reason and message are of the Ready condition. With provide, providing the pod gives them.
+	reason, message string
+	// status still has the old conditions.
+	status                              v1alpha1.CommandWorkspaceStatus
+	order                               *agentapi.Order
+	provide, deletePod, deleteWorkspace bool
+	recheck                             time.Duration
+}
+
+func (f workspaceFacts) decide() workspaceStep {
+	step := workspaceStep{reason: v1alpha1.ReasonPending, status: f.workspace.Status}
+	step.status.ObservedResume = f.workspace.Annotations[v1alpha1.ResumeAnnotation]
+	switch was := f.ready(); {
+	case was.Reason == v1alpha1.ReasonPodLost || (was.Reason == v1alpha1.ReasonSuspended && !f.inDemand()):
+		step.reason, step.message, step.deletePod = was.Reason, was.Message, f.pod != nil
+	case f.workspace.Status.PodUID != "" && f.podEnd() != "":
+		f.decideAfterPod(&step)
+	case f.pod == nil:
+		step.provide = true
+	case f.podEnd() != "":
+		f.decideOnUselessPod(&step)
+	default:
+		f.decideOnPod(&step)
+	}
+	if step.reason != v1alpha1.ReasonReady {
+		f.decideWhileUnready(&step)
+	}
+	return step
+}
+
+func (f workspaceFacts) ready() metav1.Condition {
+	return *cmp.Or(meta.FindStatusCondition(f.workspace.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{LastTransitionTime: metav1.NewTime(f.now)})
+}
+
+func (f workspaceFacts) inDemand() bool {
+	return f.hasRuns || f.workspace.Annotations[v1alpha1.ResumeAnnotation] != f.workspace.Status.ObservedResume
+}
+
+// podEnd says why the pod will take no more runs, or returns nothing.
+func (f workspaceFacts) podEnd() string {
+	switch {
+	case f.pod == nil || f.pod.DeletionTimestamp != nil:
+		return "was deleted"
+	case runnerpod.Failure(f.pod) != "":
+		return "failed: " + runnerpod.Failure(f.pod)
+	case f.view.Status.GetRetired():
+		return "was stopped for being idle"
+	case keyIsLost(f.view) && f.workspace.Spec.Storage != nil:
+		return "trusts a lost key"
+	default:
+		return ""
+	}
+}
+
+// decideAfterPod records the end of the pod that held the workspace. A later step deletes it.
+func (f workspaceFacts) decideAfterPod(step *workspaceStep) {
+	wasIdle := f.pod != nil && f.pod.DeletionTimestamp == nil && f.view.Status.GetRetired()
+	if wasIdle {
+		step.status.IdleSince = new(metav1.NewTime(f.view.IdleSince()))
+		limit := seconds(f.workspace.Spec.DeleteAfterIdleSeconds)
+		// Without storage, nothing is left to save for a run that has only just come.
+		step.deleteWorkspace = limit > 0 && f.now.Sub(f.view.IdleSince()) >= limit && (!f.inDemand() || f.workspace.Spec.Storage == nil)
+	}
+	switch {
+	case f.workspace.Spec.Storage == nil:
+		step.reason = v1alpha1.ReasonPodLost
+		step.message = "its pod " + f.podEnd() + ", and without spec.storage its files went with it: delete the workspace and create it anew"
+		return
+	case wasIdle && !f.inDemand():
+		step.reason, step.message = v1alpha1.ReasonSuspended, suspendedMessage
+	default:
+		step.message = "its pod " + f.podEnd() + " and is being replaced"
+	}
+	step.status.PodName, step.status.PodUID = "", ""
+}
+
+// decideOnUselessPod replaces a pod that holds nothing. One that failed is shown for a while first, so
+// that a pod that always fails is not remade in a loop.
+func (f workspaceFacts) decideOnUselessPod(step *workspaceStep) {
+	step.message = waitingForAgent(f.pod, f.view).Error()
+	step.deletePod = runnerpod.Failure(f.pod) == "" || f.now.Sub(f.pod.CreationTimestamp.Time) >= briefSilence
+}
+
+func (f workspaceFacts) decideOnPod(step *workspaceStep) {
+	switch {
+	case serves(f.view, f.workspace):
+		step.reason, step.status.PodName, step.status.PodUID, step.status.IdleSince = v1alpha1.ReasonReady, f.pod.Name, f.pod.UID, nil
+		f.decideOnIdleness(step)
+		return
+	case f.view.Open():
+		step.order = claimOrder(asOwner(runnerpod.RoleWorkspace, f.workspace), false)
+	case keyIsLost(f.view):
+		step.reason, step.message = v1alpha1.ReasonRefused, f.view.Problem.Error()+": restore it, or delete the workspace and create it anew"
+		return
+	}
+	// A manager that has only just started, or a brief restart, is no reason to call it unready.
+	if f.ready().Reason == v1alpha1.ReasonReady && f.view.Silence < briefSilence && runnerpod.Trouble(f.pod) == "" {
+		step.reason = v1alpha1.ReasonReady
+	} else {
+		step.message = waitingForAgent(f.pod, f.view).Error()
+	}
+}
+
+// decideOnIdleness leaves the last word to the agent, which alone can stop between two runs, and which
+// sees the file transfers that other replicas serve.
+func (f workspaceFacts) decideOnIdleness(step *workspaceStep) {
+	suspend, remove := seconds(f.workspace.Spec.SuspendAfterIdleSeconds), seconds(f.workspace.Spec.DeleteAfterIdleSeconds)
+	limit := min(cmp.Or(suspend, remove), cmp.Or(remove, suspend))
+	if limit == 0 {
+		return
+	}
+	left := f.view.IdleSince().Add(limit).Sub(f.now)
+	if left <= 0 && !f.inDemand() {
+		step.order = retireOrder(agentapi.Retire_IF_IDLE, limit)
+	}
+	step.recheck = max(left, 250*time.Millisecond)
+}
+
+// decideWhileUnready keeps the idle time in the status, since there is no agent to ask.
+func (f workspaceFacts) decideWhileUnready(step *workspaceStep) {
+	if step.reason == v1alpha1.ReasonPending {
+		step.recheck = retryPause(f.now.Sub(f.ready().LastTransitionTime.Time))
+	}
+	if f.inDemand() {
+		step.status.IdleSince = nil
+		return
+	}
+	step.status.IdleSince = cmp.Or(step.status.IdleSince, new(metav1.NewTime(f.now)))
+	if limit := seconds(f.workspace.Spec.DeleteAfterIdleSeconds); limit > 0 {
+		// Starting is not idleness, unless it takes as long as a run would wait for it.
+		if step.reason == v1alpha1.ReasonPending {
+			limit = max(limit, 5*time.Minute)
+		}
+		left := after(step.status.IdleSince.Time, limit).Sub(f.now)
+		step.deleteWorkspace = step.deleteWorkspace || left <= 0
+		step.recheck = min(cmp.Or(step.recheck, left), left)
+	}
+}

@@ -1,0 +1,47 @@
+// Package metrics holds the manager's Prometheus metrics. None has a label that a user can make
+// unbounded, other than a pool's name.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const namespace = "commandrun"
+
+var factory = promauto.With(metrics.Registry)
+
+// The metrics of runs, counted by the leader.
+var (
+	RunsFinished = factory.NewCounterVec(prometheus.CounterOpts{
+		Namespace: namespace, Name: "runs_finished_total", Help: "Runs that ended, by verdict and by where they ran.",
+	}, []string{"verdict", "placement"})
+	RunsTruncated = factory.NewCounter(prometheus.CounterOpts{
+		Namespace: namespace, Name: "runs_truncated_total", Help: "Runs whose status omits some output.",
+	})
+	StartLatency = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Namespace: namespace, Name: "run_start_latency_seconds", Help: "Time from the manager's first sight of a run to its hand-over.",
+		Buckets: prometheus.ExponentialBuckets(0.002, 2.5, 14),
+	}, []string{"placement"})
+	Duration = factory.NewHistogram(prometheus.HistogramOpts{
+		Namespace: namespace, Name: "run_duration_seconds", Help: "How long commands ran.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 4, 12),
+	})
+	StoredRuns = factory.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "stored_runs", Help: "Runs that the API server stores.",
+	})
+	StoredOutputBytes = factory.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "stored_output_bytes", Help: "Output that the stored runs keep, before JSON encoding.",
+	})
+)
+
+// The metrics of pools.
+var (
+	PoolReadyPods = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "pool_ready_pods", Help: "Unused pods whose agent answers.",
+	}, []string{"namespace", "pool"})
+	PoolWaiting = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "pool_waiting", Help: "Runs and workspaces that wait for a pod of the pool.",
+	}, []string{"namespace", "pool"})
+)

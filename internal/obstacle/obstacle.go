@@ -1,0 +1,31 @@
+// Package obstacle types the errors that a user should read. Any other error is retried.
+package obstacle
+
+import "errors"
+
+// Waiting says what something is waiting for. It may resolve itself.
+type Waiting string
+
+func (w Waiting) Error() string { return string(w) }
+
+// Refused says why something cannot be done as specified, and how to fix that.
+type Refused string
+
+func (r Refused) Error() string { return string(r) }
+
+// IsWaiting reports whether err is a Waiting.
+func IsWaiting(err error) bool {
+	_, is := errors.AsType[Waiting](err)
+	return is
+}
+
+// IsRefused reports whether err is a Refused.
+func IsRefused(err error) bool {
+	_, is := errors.AsType[Refused](err)
+	return is
+}
+
+// IsOrNil reports whether err is nil or an obstacle, and so not a failure to retry.
+func IsOrNil(err error) bool {
+	return err == nil || IsWaiting(err) || IsRefused(err)
+}

@@ -1,0 +1,95 @@
+package runnerpod
+
+import (
+	"maps"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+var basicResourceNames = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+
+// fillResources completes what the user asked for with the installation's defaults, wherever the
+// namespace's LimitRanges will not do so at admission.
+func fillResources(asked *v1alpha1.Resources, ranges []corev1.LimitRange, defaults v1alpha1.Resources) corev1.ResourceRequirements {
+	filled := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
+	if asked != nil {
+		maps.Copy(filled.Requests, asked.Requests)
+		maps.Copy(filled.Limits, asked.Limits)
+	}
+	rules := containerRules(ranges)
+	for _, name := range basicResourceNames {
+		// Given a limit, Kubernetes makes it the request too.
+		if has(filled.Limits, name) || has(rules.Default, name) {
+			continue
+		}
+		request, requested := filled.Requests[name]
+		if !requested {
+			request = larger(defaults.Requests[name], rules.DefaultRequest[name])
+		}
+		limit := larger(defaults.Limits[name], request)
+		if ratio, bounded := rules.MaxLimitRequestRatio[name]; bounded && requested {
+			limit = smaller(limit, scaled(request, ratio.AsApproximateFloat64(), math.Floor))
+		} else if bounded {
+			request = larger(request, scaled(limit, 1/ratio.AsApproximateFloat64(), math.Ceil))
+		}
+		if has(defaults.Limits, name) {
+			filled.Limits[name] = limit
+		}
+		if !request.IsZero() {
+			filled.Requests[name] = request
+		}
+	}
+	return filled
+}
+
+func containerRules(ranges []corev1.LimitRange) corev1.LimitRangeItem {
+	rules := corev1.LimitRangeItem{Default: corev1.ResourceList{}, DefaultRequest: corev1.ResourceList{}, MaxLimitRequestRatio: corev1.ResourceList{}}
+	for _, limitRange := range ranges {
+		for _, item := range limitRange.Spec.Limits {
+			if item.Type == corev1.LimitTypeContainer {
+				maps.Copy(rules.Default, item.Default)
+				maps.Copy(rules.DefaultRequest, item.DefaultRequest)
+				maps.Copy(rules.MaxLimitRequestRatio, item.MaxLimitRequestRatio)
+			}
+		}
+	}
+	return rules
+}
+
+// basicResources leaves out devices, which an init container has no use for.
+func basicResources(all corev1.ResourceList) corev1.ResourceList {
+	basic := corev1.ResourceList{}
+	for _, name := range basicResourceNames {
+		if has(all, name) {
+			basic[name] = all[name]
+		}
+	}
+	return basic
+}
+
+func has(list corev1.ResourceList, name corev1.ResourceName) bool {
+	_, found := list[name]
+	return found
+}
+
+func larger(a, b resource.Quantity) resource.Quantity {
+	if a.Cmp(b) < 0 {
+		return b
+	}
+	return a
+}
+
+func smaller(a, b resource.Quantity) resource.Quantity {
+	if a.Cmp(b) > 0 {
+		return b
+	}
+	return a
+}
+
+func scaled(amount resource.Quantity, factor float64, round func(float64) float64) resource.Quantity {
+	return *resource.NewMilliQuantity(int64(round(float64(amount.MilliValue())*factor)), amount.Format)
+}
