@@ -20,7 +20,7 @@ func (f Files) Upload(ctx context.Context, local, remote string) (skipped []stri
 	if info.IsDir() {
 		return f.uploadDirectory(ctx, local, remote)
 	}
-	file, err := os.Open(local) //nolint:gosec // The caller names its own file.
+	file, err := os.Open(local)
 	if err != nil {
 		return nil, err
 	}

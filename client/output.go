@@ -6,11 +6,9 @@ import (
 	"io"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/streamapi"
+	"github.com/commandrun/commandrun/internal/streams/statuslog"
 )
 
 // LogOptions say which output to read and where it goes. Calls never overlap.
@@ -115,10 +113,7 @@ func (d *delivery) verdict(run *v1alpha1.CommandRun, logErr error) error {
 	if missed.StdoutBytes+missed.StderrBytes > 0 {
 		missed.Cause = logErr
 	}
-	truncated := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionTruncated)
-	if truncated != nil && truncated.Status == metav1.ConditionUnknown {
-		missed.Doubt = strings.TrimSuffix("its end may be missing: "+truncated.Message, ": ")
-	}
+	missed.Doubt = statuslog.Doubt(run)
 	if missed.StdoutBytes+missed.StderrBytes == 0 && missed.Doubt == "" {
 		return nil
 	}

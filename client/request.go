@@ -86,7 +86,7 @@ func failureOf(response *http.Response, missing error) error {
 	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
 		status = metav1.Status{
 			Status:  metav1.StatusFailure,
-			Code:    int32(response.StatusCode), //nolint:gosec // It has three digits.
+			Code:    int32(response.StatusCode),
 			Message: fmt.Sprintf("%s: %.200s", response.Status, strings.TrimSpace(string(body))),
 		}
 	}

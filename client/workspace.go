@@ -54,6 +54,13 @@ func (c *Client) DeleteWorkspace(ctx context.Context, name string) error {
 	return err
 }
 
+// DeleteWorkspaceWhenIdle has a workspace deleted as soon as it has no run and no file transfer.
+func (c *Client) DeleteWorkspaceWhenIdle(ctx context.Context, name string) error {
+	to := target{resource: workspacesResource, name: name}
+	_, err := call[struct{}](ctx, c, http.MethodPatch, to, []byte(`{"spec":{"deleteAfterIdleSeconds":1}}`))
+	return err
+}
+
 // WaitWorkspace returns a workspace once it is ready or suspended, and an error if it was refused or
 // has lost its pod.
 func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {
@@ -66,7 +73,7 @@ func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.Comm
 	if err != nil {
 		return nil, fmt.Errorf("waiting for workspace %s: %w", name, err)
 	}
-	if ready := readiness(workspace); ready.Reason != v1alpha1.ReasonReady && ready.Reason != v1alpha1.ReasonSuspended {
+	if ready := Readiness(workspace); ready.Reason != v1alpha1.ReasonReady && ready.Reason != v1alpha1.ReasonSuspended {
 		return workspace, fmt.Errorf("workspace %s is %s: %s", name, ready.Reason, ready.Message)
 	}
 	return workspace, nil
@@ -74,7 +81,7 @@ func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.Comm
 
 func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {
 	workspace, err := c.GetWorkspace(ctx, name)
-	if err != nil || readiness(workspace).Reason != v1alpha1.ReasonPending {
+	if err != nil || Readiness(workspace).Reason != v1alpha1.ReasonPending {
 		return workspace, err
 	}
 	deleted := false
@@ -82,7 +89,7 @@ func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.Comma
 	query := url.Values{"fieldSelector": {"metadata.name=" + name}}
 	err = readEvents(ctx, c, workspacesResource, query, func(kind watch.EventType, changed *v1alpha1.CommandWorkspace) bool {
 		workspace, deleted = changed, kind == watch.Deleted
-		return !deleted && readiness(changed).Reason == v1alpha1.ReasonPending
+		return !deleted && Readiness(changed).Reason == v1alpha1.ReasonPending
 	})
 	if deleted {
 		return nil, ErrDeleted
@@ -90,7 +97,8 @@ func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.Comma
 	return workspace, err
 }
 
-func readiness(workspace *v1alpha1.CommandWorkspace) metav1.Condition {
+// Readiness returns a workspace's Ready condition, which is Pending until the manager has written one.
+func Readiness(workspace *v1alpha1.CommandWorkspace) metav1.Condition {
 	if ready := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
 		return *ready
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/commandrun/commandrun/internal/files/archive"
+	"github.com/commandrun/commandrun/internal/podlayout"
 	"github.com/commandrun/commandrun/internal/streamapi"
 )
 
@@ -19,7 +20,7 @@ var errBadRequest = errors.New("bad request")
 
 // Handler serves streamapi.AgentFilesPath and the paths below it. Relative paths start in root.
 func Handler(root string) http.Handler {
-	return newHandler(root, guard{protected: []string{"/proc", "/sys", "/.commandrun"}})
+	return newHandler(root, guard{protected: []string{"/proc", "/sys", podlayout.AgentDir}})
 }
 
 // An operation returns an error only before it has begun its answer.

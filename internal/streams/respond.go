@@ -38,7 +38,7 @@ func writeFailure(response http.ResponseWriter, err error) {
 func writeObject(response http.ResponseWriter, code int, object runtime.Object) {
 	response.Header().Set("Content-Type", "application/json")
 	response.WriteHeader(code)
-	_ = json.NewEncoder(response).Encode(object) //nolint:errchkjson // Only the connection can fail.
+	_ = json.NewEncoder(response).Encode(object)
 }
 
 func document(object runtime.Object) http.Handler {
@@ -60,7 +60,7 @@ func newFailure(code int, name, message string) *apierrors.StatusError {
 	}
 	return &apierrors.StatusError{ErrStatus: metav1.Status{
 		Status:  metav1.StatusFailure,
-		Code:    int32(code), //nolint:gosec // It has three digits.
+		Code:    int32(code),
 		Reason:  reasons[code],
 		Message: message,
 		Details: &metav1.StatusDetails{Group: streamapi.Group, Name: name},

@@ -3,6 +3,10 @@ package statuslog
 
 import (
 	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/streamapi"
@@ -29,6 +33,15 @@ func Covers(run *v1alpha1.CommandRun, request streamapi.LogRequest) bool {
 		}
 	}
 	return run.Finished()
+}
+
+// Doubt says why output may be missing beyond what the status counts, or is empty.
+func Doubt(run *v1alpha1.CommandRun) string {
+	truncated := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionTruncated)
+	if truncated == nil || truncated.Status != metav1.ConditionUnknown {
+		return ""
+	}
+	return strings.TrimSuffix("its end may be missing: "+truncated.Message, ": ")
 }
 
 // Replay moves cursor to the end of the run's output, with a gap for what the status omits.

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+// specFlags are the flags that become a run's spec.
+type specFlags struct {
+	place
+	// direct has the fields that a flag sets as they are.
+	direct                             v1alpha1.CommandRunSpec
+	scriptFile                         string
+	env, secretEnv                     []string
+	timeout, idleTimeout, startTimeout deadline
+	grace, ttl                         seconds
+	maxOutputBytes                     int32
+	mergeStderr                        bool
+}
+
+func (f *specFlags) addFlags(command *cobra.Command, cluster *cluster) {
+	f.place.addFlags(command, cluster)
+	flags := command.Flags()
+	flags.StringVarP(&f.scriptFile, "script", "f", "", "Run this local script file, or - for standard input")
+	flags.StringVarP(&f.direct.Script, "shell", "c", "", "Run these shell lines")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "Set a variable, as `NAME=VALUE`; may be repeated")
+	flags.StringArrayVar(&f.secretEnv, "secret-env", nil, "Set a variable from a Secret, as `NAME=SECRET/KEY`; may be repeated")
+	flags.StringVar(&f.direct.WorkingDir, "workdir", "", "Directory to start in")
+	flags.Var(&f.timeout, "timeout", "Kill the command after this long (default 30s)")
+	flags.Var(&f.idleTimeout, "idle-timeout", "Kill the command after this long without output")
+	flags.Var(&f.startTimeout, "start-timeout", "Give up if the command has not started after this long (default 5m)")
+	flags.Var(&f.grace, "grace-period", "Time between SIGTERM and SIGKILL (default 2s)")
+	flags.Var(&f.ttl, "ttl", "Delete the run this long after its end (default 1h)")
+	flags.Int32Var(&f.maxOutputBytes, "max-output-bytes", 100000, "How much of each stream the run's status keeps")
+	flags.BoolVar(&f.mergeStderr, "merge-stderr", false, "Give stderr the pipe of stdout, so that their order is exact")
+	addChoice(command, &f.direct.BackgroundProcessPolicy, "background", "",
+		"What becomes of processes that outlive the command in a workspace (default Keep)", v1alpha1.BackgroundKeep, v1alpha1.BackgroundKill)
+	addChoice(command, &f.direct.Diagnostics, "diagnostics", "",
+		"When to record what the processes wait on (default OnTimeout)", v1alpha1.DiagnosticsOnTimeout, v1alpha1.DiagnosticsSample)
+}
+
+// spec leaves out what comes from files: the script and stdin.
+func (f *specFlags) spec(command *cobra.Command, argv []string) (v1alpha1.CommandRunSpec, error) {
+	spec := f.direct
+	spec.Command = argv
+	spec.PoolName, spec.WorkspaceName = v1alpha1.ObjectName(f.pool), v1alpha1.ObjectName(f.workspace)
+	spec.TimeoutSeconds, spec.IdleTimeoutSeconds, spec.StartTimeoutSeconds = f.timeout.value, f.idleTimeout.value, f.startTimeout.value
+	spec.TerminationGracePeriodSeconds, spec.TTLSecondsAfterFinished = f.grace.pointer(), f.ttl.pointer()
+	if command.Flags().Changed("max-output-bytes") {
+		spec.Output.MaxBytes = &f.maxOutputBytes
+	}
+	if f.mergeStderr {
+		spec.Output.Stderr = v1alpha1.StderrMerged
+	}
+	var placeErr, envErr error
+	spec.Runner, placeErr = f.runner()
+	spec.Env, envErr = f.variables()
+	return spec, errors.Join(placeErr, envErr, f.checkSource(argv))
+}
+
+func (f *specFlags) checkSource(argv []string) error {
+	hasFile, hasLines := f.scriptFile != "", f.direct.Script != ""
+	switch {
+	case len(argv) == 0 && !hasFile && !hasLines:
+		return errors.New("say what to run: a program after --, or --script FILE, or --shell LINES")
+	case hasFile && hasLines, len(argv) > 0 && (hasFile || hasLines):
+		return errors.New("give only one of a program, --script and --shell; pass values to a script with --env")
+	}
+	return nil
+}
+
+func (f *specFlags) variables() (variables []v1alpha1.EnvVar, _ error) {
+	for _, assignment := range f.env {
+		name, value, ok := strings.Cut(assignment, "=")
+		if !ok || name == "" {
+			return nil, fmt.Errorf("--env %q is not NAME=VALUE", assignment)
+		}
+		variables = append(variables, v1alpha1.EnvVar{Name: name, Value: value})
+	}
+	for _, assignment := range f.secretEnv {
+		name, reference, _ := strings.Cut(assignment, "=")
+		secret, key, _ := strings.Cut(reference, "/")
+		if name == "" || secret == "" || key == "" {
+			// It is not quoted, because it may be the secret itself.
+			return nil, errors.New("--secret-env takes NAME=SECRET/KEY, where SECRET names a Secret")
+		}
+		source := &v1alpha1.EnvVarSource{SecretKeyRef: &v1alpha1.KeyRef{Name: v1alpha1.ObjectName(secret), Key: key}}
+		variables = append(variables, v1alpha1.EnvVar{Name: name, ValueFrom: source})
+	}
+	return variables, nil
+}
