@@ -45,11 +45,12 @@ func write(out, tag, arch string, binaries []string) error {
 	if err != nil {
 		return err
 	}
-	// An interrupted write must not leave something that make takes for a finished image.
-	if err := tarball.WriteToFile(out+".part", ref, image); err != nil {
+	// Another make may be loading or writing the same file.
+	partial := fmt.Sprintf("%s.%d", out, os.Getpid())
+	if err := tarball.WriteToFile(partial, ref, image); err != nil {
 		return err
 	}
-	return os.Rename(out+".part", out)
+	return os.Rename(partial, out)
 }
 
 func build(arch string, binaries []string) (v1.Image, error) {

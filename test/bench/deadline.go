@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -51,7 +50,7 @@ func (w *workspace) timeOut(ctx context.Context, spec v1alpha1.CommandRunSpec, d
 	if err != nil {
 		return 0, err
 	}
-	if err := errors.Join(expectVerdict(run, v1alpha1.ReasonDeadlineExceeded), expectText(textOf(run.Status.Stdout), echoed)); err != nil {
+	if err := expectResult(run, v1alpha1.ReasonDeadlineExceeded, echoed); err != nil {
 		return 0, err
 	}
 	ran := run.Status.DurationMilliseconds

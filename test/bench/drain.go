@@ -46,7 +46,7 @@ func newCorpus() string {
 // placeCorpus writes a corpus into the workspace, and returns it.
 func (w *workspace) placeCorpus(ctx context.Context) (string, error) {
 	corpus := newCorpus()
-	return corpus, w.container.exec(ctx, shell("cat >"+corpusPath), strings.NewReader(corpus), io.Discard)
+	return corpus, w.container.exec(shell("cat >"+corpusPath))(ctx, strings.NewReader(corpus), io.Discard)
 }
 
 func printCorpus(copies int) string { return "cat" + strings.Repeat(" "+corpusPath, copies) }
@@ -81,7 +81,7 @@ func (d drain) measure(ctx context.Context, w *workspace) ([]comparison, error) 
 	}
 	contenders := []contender{timed(plainName, captured), timed("piped to a discarding reader", d.discarded(w, producer, printed))}
 	if d.withExec {
-		contenders = append(contenders, timed(execName, w.container.streams(shell(producer), printed)))
+		contenders = append(contenders, timed(execName, w.container.exec(shell(producer)).streams(printed)))
 	}
 	results, err := w.compare(ctx, d.work, d.target, contenders...)
 	if err != nil {
@@ -137,17 +137,6 @@ func (d drain) discarded(w *workspace, producer string, printed repeated) action
 	}
 }
 
-// streams is an exec that must succeed with this output.
-func (c container) streams(command []string, want repeated) action {
-	return func(ctx context.Context) error {
-		stdout := want
-		if err := c.exec(ctx, command, nil, &stdout); err != nil {
-			return err
-		}
-		return stdout.expectAllWritten()
-	}
-}
-
 func (w *workspace) longSpec(script string) v1alpha1.CommandRunSpec {
 	spec := w.spec(shell(script))
 	spec.TimeoutSeconds = 600
@@ -163,7 +152,7 @@ func (b *bench) newSecretVariable(ctx context.Context) (v1alpha1.EnvVar, error) 
 
 // agentPeakMemory returns the largest resident set that the container's first process ever had.
 func (w *workspace) agentPeakMemory(ctx context.Context) (float64, error) {
-	line, err := w.container.output(ctx, []string{"grep", "VmHWM", "/proc/1/status"})
+	line, err := w.container.exec([]string{"grep", "VmHWM", "/proc/1/status"}).output(ctx)
 	if err != nil {
 		return 0, err
 	}

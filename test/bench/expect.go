@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,7 +15,7 @@ var echo = []string{"echo", "ok"}
 const echoed = "ok\n"
 
 // seq returns a command that counts to last, and its output.
-func seq(last int) (command []string, output string) {
+func seq(last int) (argv []string, output string) {
 	var lines strings.Builder
 	for i := range last {
 		lines.WriteString(strconv.Itoa(i+1) + "\n")
@@ -43,6 +44,10 @@ func expectVerdict(run *v1alpha1.CommandRun, want string) error {
 		return fmt.Errorf("%s ended as %s instead of %s: %s %.200s", run.Name, verdict.Reason, want, verdict.Message, textOf(run.Status.Stderr))
 	}
 	return nil
+}
+
+func expectResult(run *v1alpha1.CommandRun, verdict, stdout string) error {
+	return errors.Join(expectVerdict(run, verdict), expectText(textOf(run.Status.Stdout), stdout))
 }
 
 // repeated is a stream too long to hold: a text, several times over. As a writer it fails on any

@@ -24,7 +24,8 @@ type scenario struct {
 	measure func(ctx context.Context, b *bench) ([]comparison, error)
 }
 
-var scenarios = slices.Concat(startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios)
+var scenarios = slices.Concat(
+	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios)
 
 const scenarioTimeout = 20 * time.Minute
 

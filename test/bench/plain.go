@@ -81,10 +81,10 @@ func (p *plainClient) complete(ctx context.Context, spec v1alpha1.CommandRunSpec
 // prints is a run that must succeed with this output.
 func (p *plainClient) prints(spec v1alpha1.CommandRunSpec, want string) action {
 	return func(ctx context.Context) error {
-		run, err := p.complete(ctx, spec)
+		run, err := p.finish(ctx, spec)
 		if err != nil {
 			return err
 		}
-		return expectText(textOf(run.Status.Stdout), want)
+		return expectResult(run, v1alpha1.ReasonCompleted, want)
 	}
 }

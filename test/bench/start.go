@@ -109,7 +109,7 @@ func warmPods(ctx context.Context, b *bench, work string, size int, goal target)
 	spec := v1alpha1.CommandRunSpec{PoolName: v1alpha1.ObjectName(pool.object.Name), Command: echo}
 	return b.compare(ctx, work, goal,
 		atOnce(plainName, size, plain.prints(spec, echoed)).then(pool.awaitFresh),
-		timed("one "+execName, idle.prints(echo, echoed)),
+		timed("one "+execName, idle.exec(echo).prints(echoed)),
 		atOnce(floorName, size, b.floor.threeWrites(echoed)))
 }
 

@@ -57,8 +57,8 @@ func (b *bench) newWorkspace(ctx context.Context, image string) (*workspace, err
 	return w, err
 }
 
-func (w *workspace) spec(command []string) v1alpha1.CommandRunSpec {
-	return v1alpha1.CommandRunSpec{WorkspaceName: v1alpha1.ObjectName(w.name), Command: command}
+func (w *workspace) spec(argv []string) v1alpha1.CommandRunSpec {
+	return v1alpha1.CommandRunSpec{WorkspaceName: v1alpha1.ObjectName(w.name), Command: argv}
 }
 
 func workspaceEcho(ctx context.Context, w *workspace) ([]comparison, error) {
@@ -71,16 +71,16 @@ func manyClients(ctx context.Context, w *workspace) ([]comparison, error) {
 }
 
 func largeResult(ctx context.Context, w *workspace) ([]comparison, error) {
-	command, output := seq(12_500)
-	return w.besideExec(ctx, "64 KB result, workspace", reportOnly, timed, command, output)
+	argv, output := seq(12_500)
+	return w.besideExec(ctx, "64 KB result, workspace", reportOnly, timed, argv, output)
 }
 
 func (w *workspace) besideExec(
-	ctx context.Context, work string, goal target, load func(string, action) contender, command []string, output string,
+	ctx context.Context, work string, goal target, load func(string, action) contender, argv []string, output string,
 ) ([]comparison, error) {
 	return w.compare(ctx, work, goal,
-		load(plainName, w.plain.prints(w.spec(command), output)),
-		load(execName, w.container.prints(command, output)),
+		load(plainName, w.plain.prints(w.spec(argv), output)),
+		load(execName, w.container.exec(argv).prints(output)),
 		load(floorName, w.floor.threeWrites(output)))
 }
 
