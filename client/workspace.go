@@ -74,7 +74,7 @@ func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.Comm
 		return nil, fmt.Errorf("waiting for workspace %s: %w", name, err)
 	}
 	if ready := Readiness(workspace); ready.Reason != v1alpha1.ReasonReady && ready.Reason != v1alpha1.ReasonSuspended {
-		return workspace, fmt.Errorf("workspace %s is %s: %s", name, ready.Reason, ready.Message)
+		return nil, fmt.Errorf("workspace %s is %s: %s", name, ready.Reason, ready.Message)
 	}
 	return workspace, nil
 }

@@ -147,6 +147,8 @@ func (c *Cursor) Consume(body io.ReadCloser) (FrameKind, error) {
 		}
 		switch frame.Kind {
 		case FrameEnd, FrameCaughtUp:
+			// Reading the end of the body keeps the connection, and an abort out of proxies' logs.
+			_, _ = source.Read(make([]byte, 1))
 			return frame.Kind, nil
 		case FrameData:
 			err = c.copyData(frame, source)

@@ -70,6 +70,14 @@ func (a *access) ready() error {
 	return nil
 }
 
+// authorize leaves discovery and schemas open: the API server fetches those as a user with no rights.
+func (a *access) authorize(ctx context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	if !attributes.IsResourceRequest() {
+		return authorizer.DecisionAllow, "", nil
+	}
+	return a.authorizer.Authorize(ctx, attributes)
+}
+
 func (a *access) guard(next http.Handler) http.Handler {
 	authenticator := headerrequest.NewDynamicVerifyOptionsSecure(a.proxyCA.VerifyOptions,
 		headerrequest.StringSliceProviderFunc(a.headers.AllowedClientNames),
@@ -77,7 +85,7 @@ func (a *access) guard(next http.Handler) http.Handler {
 		headerrequest.StringSliceProviderFunc(a.headers.UIDHeaders),
 		headerrequest.StringSliceProviderFunc(a.headers.GroupHeaders),
 		headerrequest.StringSliceProviderFunc(a.headers.ExtraHeaderPrefixes))
-	handler := filters.WithAuthorization(next, a.authorizer, scheme.Codecs)
+	handler := filters.WithAuthorization(next, authorizer.AuthorizerFunc(a.authorize), scheme.Codecs)
 	handler = filters.WithAuthentication(handler, authenticator, filters.Unauthorized(scheme.Codecs), nil, nil)
 	handler = filters.WithRequestInfo(handler, &request.RequestInfoFactory{APIPrefixes: sets.NewString("apis")})
 	return reporting(func(response http.ResponseWriter, request *http.Request) error {

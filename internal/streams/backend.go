@@ -71,7 +71,7 @@ func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UI
 
 // askAboutRun returns the 200 answer of a run's agent.
 func (b backend) askAboutRun(ctx context.Context, run *v1alpha1.CommandRun, what string, query url.Values) (*http.Response, error) {
-	agent, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, "")
+	agent, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
 	if err != nil {
 		return nil, err
 	}

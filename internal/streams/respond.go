@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/commandrun/commandrun/internal/streamapi"
 )
@@ -35,13 +34,13 @@ func writeFailure(response http.ResponseWriter, err error) {
 	writeObject(response, int(status.Code), &status)
 }
 
-func writeObject(response http.ResponseWriter, code int, object runtime.Object) {
+func writeObject[T any](response http.ResponseWriter, code int, object T) {
 	response.Header().Set("Content-Type", "application/json")
 	response.WriteHeader(code)
 	_ = json.NewEncoder(response).Encode(object)
 }
 
-func document(object runtime.Object) http.Handler {
+func document[T any](object T) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {
 		writeObject(response, http.StatusOK, object)
 	})

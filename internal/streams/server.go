@@ -116,7 +116,7 @@ func (s *Server) httpServer(ctx context.Context) *http.Server {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &http.Server{
-		Handler:           s.access.guard(newRouter(ctx, backend{s.options})),
+		Handler:           s.access.guard(Routes(ctx, s.options)),
 		Protocols:         &protocols,
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -131,13 +131,13 @@ func (s *Server) httpServer(ctx context.Context) *http.Server {
 	}
 }
 
-// newRouter returns the API's routes. Logs are cut when serving ends.
-func newRouter(serving context.Context, cluster backend) http.Handler {
+// Routes returns the API without its access checks. Logs are cut when serving ends.
+func Routes(serving context.Context, options Options) http.Handler {
 	const (
 		run       = streamapi.BasePath + "/namespaces/{namespace}/commandruns/{name}"
 		workspace = streamapi.BasePath + "/namespaces/{namespace}/commandworkspaces/{name}"
 	)
-	mux := http.NewServeMux()
+	cluster, mux := backend{options}, http.NewServeMux()
 	addDiscovery(mux)
 	mux.Handle("GET "+run+"/log", until(serving, reporting(cluster.serveLog)))
 	mux.Handle("GET "+run+"/processes", reporting(cluster.serveProcesses))
