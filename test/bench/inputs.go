@@ -44,7 +44,11 @@ func longResult() input {
 }
 
 func manyFiles() input {
-	const script = `mkdir $$ && cd $$ && for name in {1..3000}; do echo $name >$name; done; grep -rh . | sort -n; rm -r ../$$`
+	const script = `set -e
+directory=$(mktemp -d -p /workspace)
+for name in {1..3000}; do echo $name >$directory/$name; done
+cat $directory/* | sort -n
+rm -r $directory`
 	_, output := seq(3000)
 	return input{work: "3,000 small files written and read", script: script, output: output}
 }

@@ -61,8 +61,11 @@ func (c contender) then(after action) contender {
 	}}
 }
 
-// pause keeps the tail of one contender's work out of the next one's time.
-const pause = 20 * time.Millisecond
+const (
+	// pause keeps the tail of one contender's work out of the next one's time.
+	pause        = 20 * time.Millisecond
+	roundTimeout = 2 * time.Minute
+)
 
 // interleave gives the contenders a round each in random order, again and again, so that a drift in
 // the machine's speed falls on all alike. A first round warms connections and is not counted.
@@ -74,7 +77,9 @@ func (b *bench) interleave(ctx context.Context, contenders ...contender) ([]seri
 	for round := range 1 + b.samples {
 		for _, i := range rand.Perm(len(contenders)) {
 			time.Sleep(pause)
-			values, err := contenders[i].round(ctx)
+			limited, cancel := context.WithTimeout(ctx, roundTimeout)
+			values, err := contenders[i].round(limited)
+			cancel()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", contenders[i].name, err)
 			}
