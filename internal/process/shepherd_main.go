@@ -40,6 +40,10 @@ func runShepherd(lastAgentThread string) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
 	}
+	// Whatever the runtime left open must not reach commands.
+	for _, descriptor := range numberedEntries("/proc/self/fd") {
+		unix.CloseOnExec(descriptor)
+	}
 	socket, err := unixConn(shepherdSocket)
 	if err != nil {
 		return err

@@ -1,0 +1,202 @@
+package standin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/commandrun/commandrun/internal/identity"
+	"github.com/commandrun/commandrun/internal/podlayout"
+)
+
+type pod struct {
+	kubelet *Kubelet
+	spec    *corev1.Pod
+	root    string
+	status  corev1.PodStatus
+	kills   chan string
+	// alive ends when the pod is gone; wanted ends when its deletion begins, too.
+	alive, wanted      context.Context
+	abandon, terminate context.CancelFunc
+}
+
+func newPod(ctx context.Context, kubelet *Kubelet, spec *corev1.Pod, address string) *pod {
+	p := &pod{kubelet: kubelet, spec: spec, root: filepath.Join(kubelet.dir, string(spec.UID)), kills: make(chan string, 1)}
+	p.status = corev1.PodStatus{
+		Phase: corev1.PodPending, PodIP: address,
+		InitContainerStatuses: []corev1.ContainerStatus{{Name: spec.Spec.InitContainers[0].Name}},
+		ContainerStatuses:     []corev1.ContainerStatus{{Name: spec.Spec.Containers[0].Name}},
+	}
+	p.alive, p.abandon = context.WithCancel(ctx)
+	p.wanted, p.terminate = context.WithCancel(p.alive)
+	return p
+}
+
+func (p *pod) run() {
+	pods := p.kubelet.api.CoreV1().Pods(p.spec.Namespace)
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.spec.Name, UID: p.spec.UID}, Target: corev1.ObjectReference{Name: "stand-in"}}
+	if err := errors.Join(pods.Bind(p.alive, binding, metav1.CreateOptions{}), p.runContainers()); err != nil {
+		p.status.Phase, p.status.Reason, p.status.Message = corev1.PodFailed, "StandInFailed", err.Error()
+		p.report()
+	}
+	<-p.wanted.Done()
+	_ = pods.Delete(p.alive, p.spec.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &p.spec.UID}})
+	_ = os.RemoveAll(p.root)
+}
+
+func (p *pod) runContainers() error {
+	container := &p.status.ContainerStatuses[0]
+	switch p.spec.Spec.Containers[0].Image {
+	case AbsentImage:
+		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "no such image"}
+		p.report()
+		return nil
+	case CrashingImage:
+		container.State.Terminated = &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128, Message: "exec format error"}
+		p.status.Phase = corev1.PodFailed
+		p.report()
+		return nil
+	case SimulatedImage:
+		return p.simulate()
+	}
+	if err := p.install(); err != nil {
+		return err
+	}
+	for {
+		if err := p.runAgent(container); err != nil || p.wanted.Err() != nil || p.spec.Spec.RestartPolicy == corev1.RestartPolicyNever {
+			return err
+		}
+		container.LastTerminationState = container.State
+		container.RestartCount++
+	}
+}
+
+func (p *pod) address() string {
+	return net.JoinHostPort(p.status.PodIP, strconv.Itoa(podlayout.Port))
+}
+
+func (p *pod) noteInstalled(message string) {
+	p.status.InitContainerStatuses[0].State.Terminated = &corev1.ContainerStateTerminated{Message: message}
+}
+
+func (p *pod) simulate() error {
+	_, manager, _ := strings.Cut(p.spec.Spec.Containers[0].Args[0], "=")
+	key, err := Obedient(string(p.spec.UID)).Serve(p.wanted, p.address(), identity.PublicKey(manager))
+	p.noteInstalled(string(key))
+	p.report()
+	return err
+}
+
+func (p *pod) install() error {
+	installer := p.spec.Spec.InitContainers[0]
+	messageFile := filepath.Join(p.root, podlayout.TerminationMessage)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(messageFile), 0o700), p.mount(installer)); err != nil {
+		return err
+	}
+	if output, err := exec.CommandContext(p.alive, p.kubelet.agentBinary, append([]string{"--root=" + p.root}, installer.Args...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	message, err := os.ReadFile(messageFile)
+	p.noteInstalled(string(message))
+	return errors.Join(err, p.mount(p.spec.Spec.Containers[0]))
+}
+
+// mount links each mount point below the pod's root to its volume. A claim's volume outlives the pod.
+func (p *pod) mount(container corev1.Container) error {
+	volumes := map[string]string{}
+	for _, volume := range p.spec.Spec.Volumes {
+		volumes[volume.Name] = filepath.Join(p.root, "volumes", volume.Name)
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			volumes[volume.Name] = filepath.Join(p.kubelet.dir, p.spec.Namespace, claim.ClaimName)
+		}
+	}
+	for _, mount := range container.VolumeMounts {
+		point := filepath.Join(p.root, mount.MountPath)
+		err := errors.Join(os.MkdirAll(volumes[mount.Name], 0o700), os.MkdirAll(filepath.Dir(point), 0o700),
+			os.Symlink(filepath.Join(volumes[mount.Name], mount.SubPath), point))
+		if err != nil && !errors.Is(err, os.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pod) runAgent(status *corev1.ContainerStatus) error {
+	container := p.spec.Spec.Containers[0]
+	agent := exec.Command(filepath.Join(p.root, container.Command[0]), append([]string{"--root=" + p.root, "--listen=" + p.address()}, container.Args...)...)
+	agent.Dir, agent.Env, agent.Stderr = "/", []string{"PATH=" + os.Getenv("PATH")}, os.Stderr
+	for _, variable := range container.Env {
+		agent.Env = append(agent.Env, variable.Name+"="+variable.Value)
+	}
+	if err := agent.Start(); err != nil {
+		return err
+	}
+	p.status.Phase, status.State = corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	p.report()
+	ended := p.supervise(agent)
+	ended.FinishedAt = metav1.Now()
+	status.State = corev1.ContainerState{Terminated: &ended}
+	p.report()
+	return nil
+}
+
+func (p *pod) supervise(agent *exec.Cmd) corev1.ContainerStateTerminated {
+	exited := make(chan struct{})
+	go func() {
+		_ = agent.Wait()
+		close(exited)
+	}()
+	killed := corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 137}
+	select {
+	case killed.Reason = <-p.kills:
+	case <-p.wanted.Done():
+		_ = agent.Process.Signal(syscall.SIGTERM)
+		select {
+		case <-exited:
+			return corev1.ContainerStateTerminated{Reason: "Completed"}
+		case <-p.alive.Done():
+		case <-time.After(time.Duration(*p.spec.Spec.TerminationGracePeriodSeconds) * time.Second):
+		}
+	}
+	killTree(agent.Process.Pid)
+	<-exited
+	return killed
+}
+
+// killTree stops a process first, so that it neither reports its children's deaths nor has new ones.
+func killTree(pid int) {
+	_ = syscall.Kill(pid, syscall.SIGSTOP)
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for child := range strings.FieldsSeq(string(children)) {
+			if number, err := strconv.Atoi(child); err == nil {
+				killTree(number)
+			}
+		}
+	}
+	_ = syscall.Kill(pid, syscall.SIGKILL)
+}
+
+// report fails only for a pod that is gone, which needs no status.
+func (p *pod) report() {
+	patch, _ := json.Marshal([]struct {
+		Op    string           `json:"op"`
+		Path  string           `json:"path"`
+		Value corev1.PodStatus `json:"value"`
+	}{{"replace", "/status", p.status}})
+	_, _ = p.kubelet.api.CoreV1().Pods(p.spec.Namespace).Patch(p.alive, p.spec.Name, types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+}
