@@ -94,7 +94,11 @@ func (p *pod) noteInstalled(message string) {
 
 func (p *pod) simulate() error {
 	_, manager, _ := strings.Cut(p.spec.Spec.Containers[0].Args[0], "=")
-	key, err := Obedient(string(p.spec.UID)).Serve(p.wanted, p.address(), identity.PublicKey(manager))
+	listener, err := (&net.ListenConfig{}).Listen(p.wanted, "tcp", p.address())
+	if err != nil {
+		return err
+	}
+	key, err := Obedient(string(p.spec.UID)).Serve(p.wanted, listener, identity.PublicKey(manager))
 	p.noteInstalled(string(key))
 	p.report()
 	return err

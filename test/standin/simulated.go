@@ -25,12 +25,8 @@ func (s SimulatedAgent) Session(ctx context.Context, stream *Stream) error {
 }
 
 // Serve answers one manager until ctx ends, and returns the agent's new key.
-func (s SimulatedAgent) Serve(ctx context.Context, address string, manager identity.PublicKey) (identity.PublicKey, error) {
+func (s SimulatedAgent) Serve(ctx context.Context, listener net.Listener, manager identity.PublicKey) (identity.PublicKey, error) {
 	key, err := identity.Derive(identity.NewSeed())
-	if err != nil {
-		return "", err
-	}
-	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
 		return "", err
 	}
