@@ -71,7 +71,7 @@ linters:
       - path: _test\.go$
         linters: [funlen, gocognit]
       - path: (_test\.go$|^test/)
-        text: dot-imports
+        text: dot.imports
 
 formatters:
   enable: [gofmt, goimports]
