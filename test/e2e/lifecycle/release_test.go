@@ -1,0 +1,119 @@
+//go:build e2e
+
+package lifecycle_test
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/test/kit"
+)
+
+var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
+	var (
+		installed release
+		ns        *kit.Namespace
+	)
+	BeforeAll(func() { installed = borrowRelease() })
+	BeforeEach(func() { ns = cluster.NewNamespace() })
+
+	It("is upgraded without losing a run, a file or a background process", func() {
+		workspace := ns.Workspace(busybox)
+		Expect(ns.Run(kit.In(workspace, "sleep 600 & echo $! >server"))).To(kit.Print(""))
+		inWorkspace, release := gated(ns, workspace)
+		inOwnPod := ns.Start(kit.Spec{Runner: kit.Image(kit.Busybox), TimeoutSeconds: 600, Script: "until [ -e gate ]; do sleep 0.2; done; echo done"})
+		Eventually(kit.Latest(ns, inOwnPod)).Should(kit.HaveVerdict(v1alpha1.ReasonRunning))
+		before := manager.AwaitReady()
+
+		var flowed []*v1alpha1.CommandRun
+		upgrade := func() { installed.install("--set-string", "podAnnotations.upgraded="+ns.Name) }
+		kit.RepeatDuring(upgrade, kit.Unhurried, func() { flowed = append(flowed, ns.Start(kit.In(workspace, "echo >>executions"))) })
+
+		for _, replica := range manager.AwaitReady() {
+			Expect(before).NotTo(ContainElement(HaveField("UID", replica.UID)))
+		}
+		release()
+		openGate(ns, inOwnPod.Status.PodName)
+		Expect(ns.Await(inWorkspace)).To(kit.Print("done\n"))
+		Expect(ns.Await(inOwnPod)).To(kit.Print("done\n"))
+		for _, run := range flowed {
+			Expect(ns.Await(run)).To(kit.Print(""))
+		}
+		Expect(ns.Run(kit.In(workspace, "kill -0 $(cat server) && cat starts && wc -l <executions"))).To(kit.Print(fmt.Sprintf("started\n%d\n", len(flowed))))
+	})
+
+	It("leaves users' resources at an uninstall, blocks no deletion, and carries on when installed again", func() {
+		workspace := ns.Workspace(withStorage(ns))
+		run, release := gated(ns, workspace)
+		leaving := cluster.NewNamespace()
+		gated(leaving, leaving.Workspace(busybox))
+
+		installed.uninstall()
+
+		release()
+		late := ns.Start(kit.In(workspace, "cat starts"))
+		leaving.DeleteAndAwait(time.Minute)
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: workspace.Status.ClaimName}}
+		Expect(kit.Latest(ns, claim)()).To(And(HaveField("UID", workspace.Status.ClaimUID), HaveField("DeletionTimestamp", BeNil())))
+		Expect(kit.Latest(ns, run)()).To(kit.HaveVerdict(v1alpha1.ReasonRunning))
+
+		installed.install()
+
+		Expect(ns.Await(run)).To(kit.Print("done\n"))
+		Expect(ns.Await(late)).To(kit.Print("started\n"))
+	})
+
+	It("serves only the namespaces that it is limited to, and has no rights in others", func() {
+		other := cluster.NewNamespace()
+		Expect(managerMay("get", "secrets", other.Name)).To(BeTrue())
+		// Helm needs the namespace, which holds a Role of the release, until that is changed back.
+		DeferCleanup(func() { installed.install() })
+
+		installed.install("--set", "watchNamespaces={"+ns.Name+"}")
+
+		spec := kit.Spec{Runner: kit.Image(kit.Busybox), Command: []string{"echo", "served"}}
+		ignored := other.Start(spec)
+		served := ns.Run(spec)
+		Expect(served).To(kit.Print("served\n"))
+		Expect(kit.Program("kubectl", "cmdrun", "logs", "--namespace", ns.Name, served.Name)).To(Equal("served\n"))
+		Expect(kit.Latest(other, ignored)()).To(HaveField("Status.Conditions", BeEmpty()))
+		Expect(other.Pods()).To(BeEmpty())
+		Expect(managerMay("get", "secrets", other.Name)).To(BeFalse())
+		Expect(managerMay("create", "pods", other.Name)).To(BeFalse())
+	})
+})
+
+// withStorage makes a volume, since a test cluster need have no provisioner. Its directory is root's.
+func withStorage(ns *kit.Namespace) v1alpha1.CommandWorkspaceSpec {
+	GinkgoHelper()
+	size, class := resource.MustParse("10Mi"), ns.Name
+	volume := kit.Add(ns, &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{
+		StorageClassName: class, Capacity: corev1.ResourceList{corev1.ResourceStorage: size},
+		AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: ns.NodeDir()},
+	}})
+	DeferCleanup(func() { ns.Remove(volume) })
+	kit.Add(ns, &corev1.PodTemplate{ObjectMeta: kit.Usable("root"), Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(0))},
+		Containers:      []corev1.Container{{Name: "main", Image: kit.Busybox}},
+	}}})
+	return v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{PodTemplateName: "root"}, Storage: &v1alpha1.Storage{Size: size, StorageClassName: &class}}
+}
+
+func managerMay(verb, resource, namespace string) (bool, error) {
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:               "system:serviceaccount:" + manager.Name + ":" + kit.ReleaseName,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Namespace: namespace},
+	}}
+	err := cluster.Create(context.Background(), review)
+	return review.Status.Allowed, err
+}
