@@ -1,5 +1,5 @@
 # The files are on a claim, so the pod can stop while idle. It needs a default StorageClass or a
-# PersistentVolume that fits.
+# PersistentVolume that fits. A hostPath volume ignores fsGroup, so let user 65532 write to it.
 apiVersion: commandrun.dev/v1alpha1
 kind: CommandWorkspace
 metadata:

@@ -12,9 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 
@@ -101,6 +104,19 @@ func (b *bench) emptyNamespace(ctx context.Context) error {
 		}
 	}
 	return b.awaitPods(ctx, "the pods to go", func(pods []corev1.Pod) bool { return len(pods) == 0 })
+}
+
+// watch follows the namespace's objects of list's kind from now until ctx ends, through dropped
+// connections.
+func (b *bench) watch(ctx context.Context, list client.ObjectList) (watch.Interface, error) {
+	if err := b.objects.List(ctx, list, client.InNamespace(b.namespace)); err != nil {
+		return nil, err
+	}
+	return watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return b.objects.Watch(ctx, list, &client.ListOptions{Namespace: b.namespace, Raw: &options})
+		},
+	})
 }
 
 // awaitObject reads object again and again, until it exists and is ready.

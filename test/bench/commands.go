@@ -73,7 +73,7 @@ func local(argv []string) command {
 
 func explain(err error, argv []string, stderr fmt.Stringer) error {
 	if err != nil {
-		return fmt.Errorf("%.160s: %w: %s", strings.Join(argv, " "), err, stderr)
+		return fmt.Errorf("%.160s: %w: %.500s", strings.Join(argv, " "), err, stderr)
 	}
 	return nil
 }

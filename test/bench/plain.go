@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 )
@@ -17,7 +16,7 @@ const plainName = "CommandRun"
 // plainClient is what anyone could write: it creates runs and reads their results from one watch.
 type plainClient struct {
 	bench *bench
-	// ended is closed with the watch, which the API server keeps open longer than scenarioTimeout.
+	// ended is closed with the watch.
 	ended chan struct{}
 
 	mu      sync.Mutex
@@ -26,7 +25,7 @@ type plainClient struct {
 
 // newPlainClient opens a watch that lasts as long as ctx.
 func (b *bench) newPlainClient(ctx context.Context) (*plainClient, error) {
-	events, err := b.objects.Watch(ctx, &v1alpha1.CommandRunList{}, client.InNamespace(b.namespace))
+	events, err := b.watch(ctx, &v1alpha1.CommandRunList{})
 	if err != nil {
 		return nil, err
 	}

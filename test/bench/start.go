@@ -32,7 +32,7 @@ func newPod(ctx context.Context, b *bench) ([]comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := b.objects.Watch(ctx, &batchv1.JobList{}, client.InNamespace(b.namespace))
+	jobs, err := b.watch(ctx, &batchv1.JobList{})
 	if err != nil {
 		return nil, err
 	}
