@@ -29,6 +29,11 @@ var _ = DescribeTable("a command's own end",
 	Entry("after it signalled its parent", `for s in TERM INT HUP QUIT SEGV ABRT TSTP; do kill -$s $PPID; done; exit 4`, 4, ""),
 )
 
+var _ = It("does not pass on the limits that a command set on its parent", func() {
+	Expect(run(script(`prlimit --pid $PPID --nofile=20:20`))).To(succeedWith(""))
+	Expect(run(script(`[ $(ulimit -n) -gt 20 ]`))).To(succeedWith(""))
+})
+
 var _ = DescribeTable("stopping a command leaves none of its processes",
 	func(text, signal string) {
 		started := start(&order{Script: text + "\necho $$ ' '; wait; exec sleep 300", GraceMillis: 500})

@@ -16,14 +16,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// commandNiceness lets the agent hold a deadline among thousands of busy processes. It costs commands
+// nothing otherwise: between containers, only their CPU requests count.
+const commandNiceness = 19
+
 // RunShepherdIfAsked never returns in a process that a Supervisor started as a shepherd.
 func RunShepherdIfAsked() {
 	if len(os.Args) != 3 || os.Args[1] != shepherdArgument {
 		return
 	}
-	if err := runShepherd(os.Args[2]); !errors.Is(err, io.EOF) {
-		os.Exit(1)
-	}
+	// No one reads a shepherd's error: whatever ends it, the agent takes over.
+	_ = runShepherd(os.Args[2])
 	os.Exit(0)
 }
 
@@ -52,13 +55,25 @@ func runShepherd(lastAgentThread string) error {
 	// Without the agent there is no one to tell, and the next receive ends the shepherd.
 	tell := func(news event) { _ = events.Encode(news) }
 	tell(event{Kind: eventReady})
-	for {
+	for original := ownLimits(); ; {
 		next, files, err := receive(socket, requests)
 		if err != nil {
 			return err
 		}
-		tend(next, files, tell)
+		usage := tend(next, files, tell)
+		// The next command would inherit the limits that this one has set on its parent.
+		if ownLimits() != original {
+			return nil
+		}
+		tell(event{Kind: eventEmpty, Usage: usage})
 	}
+}
+
+func ownLimits() (limits [unix.RLIMIT_RTTIME + 1]unix.Rlimit) {
+	for resource := range limits {
+		_ = unix.Getrlimit(resource, &limits[resource])
+	}
+	return limits
 }
 
 func receive(socket *net.UnixConn, requests *gob.Decoder) (next request, files []int, err error) {
@@ -79,21 +94,20 @@ func receive(socket *net.UnixConn, requests *gob.Decoder) (next request, files [
 }
 
 // tend runs one command and reaps until none of its descendants is left.
-func tend(next request, files []int, tell func(event)) {
+func tend(next request, files []int, tell func(event)) (total Usage) {
 	leader, err := forkCommand(next, files)
 	closeDescriptors(files...)
 	if err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		tell(event{Kind: eventFailed, Errno: errno})
 	} else {
+		_ = unix.Setpriority(unix.PRIO_PGRP, leader, commandNiceness)
 		tell(event{Kind: eventStarted, PID: leader})
 	}
-	var total Usage
 	for {
 		pid, status, usage, err := peekEndedChild()
 		if err != nil {
-			tell(event{Kind: eventEmpty, Usage: total})
-			return
+			return total
 		}
 		total = total.plus(&usage)
 		// Told before it is reaped: if the shepherd is killed in between, the agent inherits the zombie.
@@ -127,14 +141,19 @@ type childInfo struct {
 
 // peekEndedChild waits for a child to end and leaves it a zombie. It fails when there is no child.
 func peekEndedChild() (pid int, status unix.WaitStatus, usage unix.Rusage, err error) {
+	const exited, trapped = 1, 4 // CLD_EXITED, CLD_TRAPPED
 	var info unix.Siginfo
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, &usage)
+	for child := (*childInfo)(unsafe.Pointer(&info)); ; { //nolint:gosec // The kernel fixes the layout.
+		switch err = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, &usage); {
+		case errors.Is(err, unix.EINTR):
+		case child.code == trapped && err == nil:
+			// The child asked its parent to trace it, and has only stopped for a signal. It gets that signal.
+			_, _ = unix.Wait4(int(child.pid), nil, unix.WALL, nil)
+			_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(child.pid), 0, uintptr(child.status), 0, 0)
+		case child.code == exited:
+			return int(child.pid), unix.WaitStatus(child.status << 8), usage, err
+		default:
+			return int(child.pid), unix.WaitStatus(child.status), usage, err
+		}
 	}
-	const exitedByItself = 1 // CLD_EXITED
-	child := (*childInfo)(unsafe.Pointer(&info))
-	if status = unix.WaitStatus(child.status); child.code == exitedByItself {
-		status <<= 8
-	}
-	return int(child.pid), status, usage, err
 }
