@@ -135,7 +135,9 @@ var _ = Describe("A client", func() {
 		})
 
 		It("says that the kinds are not installed", func(ctx SpecContext) {
-			stage.Inject(func(response http.ResponseWriter, request *http.Request, _ http.Handler) { http.NotFound(response, request) })
+			stage.Inject(func(response http.ResponseWriter, request *http.Request, _ http.Handler) {
+				http.NotFound(response, request)
+			})
 			Expect(runs.Run(ctx, script("x"))).Error().To(MatchError(client.ErrNotInstalled))
 		})
 
@@ -220,7 +222,9 @@ var _ = Describe("A client", func() {
 
 		It("reports a refused watch", func(ctx SpecContext) {
 			run := start(ctx)
-			stage.Inject(func(response http.ResponseWriter, _ *http.Request, _ http.Handler) { response.WriteHeader(http.StatusForbidden) })
+			stage.Inject(func(response http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				response.WriteHeader(http.StatusForbidden)
+			})
 			Expect(runs.Wait(ctx, run)).Error().To(MatchError(apierrors.IsForbidden, "IsForbidden"))
 		})
 

@@ -67,7 +67,7 @@ func (c *Client) send(request *http.Request, to target) (*http.Response, error) 
 		}
 		missing = ErrStreamsOff
 	}
-	response, err := transport.Do(request) //nolint:gosec // The address is the caller's own API server.
+	response, err := transport.Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (c *Client) open(ctx context.Context, to target, header http.Header) (io.Re
 	if header != nil {
 		request.Header = header
 	}
-	response, err := c.send(request, to) //nolint:bodyclose // The caller closes it.
+	response, err := c.send(request, to)
 	if err != nil {
 		return nil, err
 	}

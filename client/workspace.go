@@ -85,9 +85,12 @@ func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.Comma
 		return workspace, err
 	}
 	deleted := false
-	// Without a version, a watch begins with the object as it is.
-	query := url.Values{"fieldSelector": {"metadata.name=" + name}}
+	// Version 0 never expires, and begins with the object as the API server has it cached.
+	query := url.Values{"fieldSelector": {"metadata.name=" + name}, "resourceVersion": {"0"}}
 	err = readEvents(ctx, c, workspacesResource, query, func(kind watch.EventType, changed *v1alpha1.CommandWorkspace) bool {
+		if isBefore(changed.ResourceVersion, workspace.ResourceVersion) {
+			return true
+		}
 		workspace, deleted = changed, kind == watch.Deleted
 		return !deleted && Readiness(changed).Reason == v1alpha1.ReasonPending
 	})

@@ -62,9 +62,10 @@ func (v *runVerb) run(command *cobra.Command, argv []string) error {
 		return err
 	}
 	options := []client.Option{client.WithName(v.name), client.WithLabels(v.labels)}
-	if v.dryRun == dryRunClient {
+	switch v.dryRun {
+	case dryRunClient:
 		return v.printManifest(spec, options)
-	} else if v.dryRun == dryRunServer {
+	case dryRunServer:
 		options = append(options, client.WithDryRun())
 	}
 	runs, err := v.cluster.client()

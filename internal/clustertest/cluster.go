@@ -140,7 +140,9 @@ func (s *Stage) forwardAs(config *rest.Config) http.Handler {
 }
 
 // IsStream reports whether request is for the streams API.
-func IsStream(request *http.Request) bool { return strings.HasPrefix(request.URL.Path, streamapi.BasePath) }
+func IsStream(request *http.Request) bool {
+	return strings.HasPrefix(request.URL.Path, streamapi.BasePath)
+}
 
 // StreamsOff is the Fault of an installation without the streams API.
 func StreamsOff(response http.ResponseWriter, request *http.Request, next http.Handler) {

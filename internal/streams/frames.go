@@ -49,7 +49,7 @@ func (w *frameWriter) write(frame streamapi.Frame, data []byte) error {
 		w.response.Header().Set("Content-Type", streamapi.BinaryContentType)
 	}
 	w.buffer = append(frame.Append(w.buffer[:0]), data...)
-	if _, w.err = w.response.Write(w.buffer); w.err == nil {
+	if _, w.err = w.response.Write(w.buffer); w.err == nil { //nolint:gosec // It is served as bytes, not as a page.
 		w.err = http.NewResponseController(w.response).Flush()
 	}
 	w.heartbeat.Reset(streamapi.HeartbeatInterval)

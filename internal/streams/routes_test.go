@@ -48,7 +48,7 @@ func (t transcript) Gap(_ streamapi.Stream, _, length int64) error {
 }
 
 func readLog(query string, to io.Writer) {
-	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body)
+	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body) //nolint:bodyclose // Consume closes it.
 	_, _ = io.WriteString(to, map[streamapi.FrameKind]string{0: "<cut>", streamapi.FrameEnd: "<end>", streamapi.FrameCaughtUp: "<caught up>"}[last])
 }
 

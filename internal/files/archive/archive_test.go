@@ -87,7 +87,9 @@ var _ = Describe("A directory", func() {
 		Entry("by a chain of links", func() []tar.Header {
 			return []tar.Header{symlink("here", "."), symlink("up", "here/.."), file("up/victim")}
 		}),
-		Entry("by a hard link", func() []tar.Header { return []tar.Header{{Typeflag: tar.TypeLink, Name: "twin", Linkname: "../victim"}} }),
+		Entry("by a hard link", func() []tar.Header {
+			return []tar.Header{{Typeflag: tar.TypeLink, Name: "twin", Linkname: "../victim"}}
+		}),
 	)
 
 	It("replaces a link instead of writing through it", func() {

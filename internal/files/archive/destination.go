@@ -17,7 +17,7 @@ func Anchor(path string) (directory, rest string, err error) {
 	}
 	for directory = path; ; {
 		// Not Dir, which would resolve ".." before the links in front of it.
-		parent, name := filepath.Split(strings.TrimRight(directory, "/"+string(filepath.Separator)))
+		parent, name := filepath.Split(strings.TrimRight(filepath.ToSlash(directory), "/"))
 		directory, rest = cmp.Or(parent, "."), filepath.Join(name, rest)
 		if _, err := os.Stat(directory); !errors.Is(err, fs.ErrNotExist) || name == "" || parent == "" {
 			return directory, rest, err
