@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
+  allow-serial-runners: true
 
 linters:
   default: standard
@@ -66,6 +67,8 @@ linters:
     rules:
       - path: ^internal/process/
         linters: [forbidigo]
+      - path: ^internal/process/ # Running what the user names, through raw system calls, is its job.
+        text: ^G(103|204|703)
       - path: (_test\.go$|^test/|^hack/)
         linters: [forbidigo, gosec]
       - path: _test\.go$

@@ -20,8 +20,8 @@ import (
 // deadline of 100 s.
 var _ = ginkgo.Describe("a bound run", func() {
 	epoch, errDial := time.Unix(1_000_000, 0), errors.New("timeout")
-	agent := func(id string, since, heard time.Duration) dispatch.View {
-		return dispatch.View{Connected: true, Status: &agentapi.Status{AgentId: id}, Since: epoch.Add(since), Heard: epoch.Add(heard)}
+	agent := func(id string, heard time.Duration) dispatch.View {
+		return dispatch.View{Connected: true, Status: &agentapi.Status{AgentId: id}, Since: epoch, Heard: epoch.Add(heard)}
 	}
 	killed := func(at time.Duration) corev1.ContainerState {
 		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(epoch.Add(at))}}
@@ -52,11 +52,11 @@ var _ = ginkgo.Describe("a bound run", func() {
 		ginkgo.Entry("Lost in a brief silence past its deadline", 110*time.Second, dispatch.View{Silence: briefSilence, Problem: errDial}, fine, v1alpha1.ReasonLost),
 		ginkgo.Entry("Lost in a long silence", 70*time.Second, dispatch.View{Silence: longSilence, Problem: errDial}, fine, v1alpha1.ReasonLost),
 		ginkgo.Entry("Lost with the key", 50*time.Second, dispatch.View{Silence: briefSilence, Problem: keyring.ErrKeyLost}, fine, v1alpha1.ReasonLost),
-		ginkgo.Entry("Lost when its agent answers but never reports", time.Hour, agent("ours", 0, time.Hour), fine, v1alpha1.ReasonLost),
-		ginkgo.Entry("nothing for a manager that was paused", time.Hour, agent("ours", 0, 0), fine, ""),
-		ginkgo.Entry("nothing while its agent answers, whatever the kubelet last said", time.Second, agent("ours", 0, 0), corev1.ContainerStatus{State: killed(0)}, ""),
-		ginkgo.Entry("nothing until the kubelet says why it restarted", time.Second, agent("next", 0, 0), fine, ""),
-		ginkgo.Entry("OOMKilled once it does", 2*time.Second, agent("next", 0, 0), corev1.ContainerStatus{LastTerminationState: killed(time.Second)}, v1alpha1.ReasonOOMKilled),
-		ginkgo.Entry("Lost rather than by an earlier kill", time.Minute, agent("next", 0, 0), corev1.ContainerStatus{LastTerminationState: killed(-time.Minute)}, v1alpha1.ReasonLost),
+		ginkgo.Entry("Lost when its agent answers but never reports", time.Hour, agent("ours", time.Hour), fine, v1alpha1.ReasonLost),
+		ginkgo.Entry("nothing for a manager that was paused", time.Hour, agent("ours", 0), fine, ""),
+		ginkgo.Entry("nothing while its agent answers, whatever the kubelet last said", time.Second, agent("ours", 0), corev1.ContainerStatus{State: killed(0)}, ""),
+		ginkgo.Entry("nothing until the kubelet says why it restarted", time.Second, agent("next", 0), fine, ""),
+		ginkgo.Entry("OOMKilled once it does", 2*time.Second, agent("next", 0), corev1.ContainerStatus{LastTerminationState: killed(time.Second)}, v1alpha1.ReasonOOMKilled),
+		ginkgo.Entry("Lost rather than by an earlier kill", time.Minute, agent("next", 0), corev1.ContainerStatus{LastTerminationState: killed(-time.Minute)}, v1alpha1.ReasonLost),
 	)
 })

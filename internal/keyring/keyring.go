@@ -25,7 +25,7 @@ import (
 )
 
 // SecretName is the Secret in the manager's namespace.
-const SecretName = "commandrun-key" //nolint:gosec // A name, not a credential.
+const SecretName = "commandrun-key"
 
 const (
 	minSeedBytes   = 32

@@ -4,12 +4,12 @@ package obstacle
 import "errors"
 
 // Waiting says what something is waiting for. It may resolve itself.
-type Waiting string
+type Waiting string //nolint:errname // It reads as obstacle.Waiting.
 
 func (w Waiting) Error() string { return string(w) }
 
 // Refused says why something cannot be done as specified, and how to fix that.
-type Refused string
+type Refused string //nolint:errname // It reads as obstacle.Refused.
 
 func (r Refused) Error() string { return string(r) }
 

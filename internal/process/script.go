@@ -23,7 +23,7 @@ func (l *launch) prepareScript(script, dir string) error {
 		return err
 	}
 	l.scriptFile = filepath.Join(dir, "script-"+l.id)
-	l.request.Path, l.request.Args = l.search(interpreter[0]), append(interpreter, l.scriptFile)
+	l.request.Path, l.request.Args = l.search(interpreter[0]), slices.Concat(interpreter, []string{l.scriptFile})
 	if err := os.WriteFile(l.scriptFile, []byte(script), 0o755); err != nil { //nolint:gosec // A script may run itself again, as another user.
 		return &StartError{Cause: fmt.Sprintf("cannot store the script: %v", err)}
 	}

@@ -143,7 +143,7 @@ type childInfo struct {
 func peekEndedChild() (pid int, status unix.WaitStatus, usage unix.Rusage, err error) {
 	const exited, trapped = 1, 4 // CLD_EXITED, CLD_TRAPPED
 	var info unix.Siginfo
-	for child := (*childInfo)(unsafe.Pointer(&info)); ; { //nolint:gosec // The kernel fixes the layout.
+	for child := (*childInfo)(unsafe.Pointer(&info)); ; {
 		switch err = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, &usage); {
 		case errors.Is(err, unix.EINTR):
 		case child.code == trapped && err == nil:

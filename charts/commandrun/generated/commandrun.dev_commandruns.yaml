@@ -371,9 +371,9 @@ spec:
                 && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network
                 : !has(oldSelf.network)) && (has(self.env) ? has(oldSelf.env) && self.env
                 == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir
-                : '''') == (has(oldSelf.workingDir) ? oldSelf.workingDir : '''') &&
-                (has(self.stdin) ? self.stdin : '''') == (has(oldSelf.stdin) ? oldSelf.stdin
-                : '''') && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
+                : "") == (has(oldSelf.workingDir) ? oldSelf.workingDir : "") && (has(self.stdin)
+                ? self.stdin : "") == (has(oldSelf.stdin) ? oldSelf.stdin : "") &&
+                self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
                 ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
                 : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds ==
                 oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
