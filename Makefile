@@ -92,7 +92,7 @@ images:
 push: images ## Push IMAGE:VERSION, for every one of ARCHES, to your registry
 	@hack/tools.sh crane
 	for arch in $(ARCHES); do $(TOOLS)/crane push $(call release_image,$$arch) $(IMAGE):$(VERSION)-$$arch; done
-	$(TOOLS)/crane index append --tag $(IMAGE):$(VERSION) $(addprefix --manifest $(IMAGE):$(VERSION)-,$(ARCHES))
+	$(TOOLS)/crane index append --docker-empty-base --tag $(IMAGE):$(VERSION) $(addprefix --manifest $(IMAGE):$(VERSION)-,$(ARCHES))
 
 dist: ## Build a release into dist/release; set VERSION, IMAGE and DOWNLOAD_URL
 	VERSION=$(VERSION) IMAGE=$(IMAGE) hack/dist.sh
