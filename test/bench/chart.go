@@ -39,7 +39,7 @@ func writeChart(path string, results []comparison) error {
 func drawGroup(out *strings.Builder, c comparison, top int) {
 	const label = `<text x="%.0f" y="%d" %s>%s</text>` + "\n"
 	fmt.Fprintf(out, label, float64(chartMargin), top+11, `font-weight="bold"`, html.EscapeString(c.work))
-	fmt.Fprintf(out, label, float64(chartMargin), top+11+barPitch, `fill="#59636e"`, html.EscapeString(c.verdict()))
+	fmt.Fprintf(out, label, float64(chartMargin), top+11+barPitch, `fill="#59636e"`, html.EscapeString("target "+c.verdict()))
 	var longest float64
 	for _, s := range c.series {
 		longest = max(longest, s.median())
