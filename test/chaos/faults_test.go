@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -28,7 +29,7 @@ var faults = []fault{
 	{"pause the leader past its lease", 18 * time.Second, pauseLeader},
 	{"crash the API server", 8 * time.Second, crash("kube-apiserver")},
 	{"crash etcd", 4 * time.Second, crash("etcd")},
-	{"crash the kubelet", 4 * time.Second, crash("kubelet")},
+	{"crash the kubelet", 4 * time.Second, crashKubelet},
 	{"delete a pod", 3 * time.Second, removePod(deletePod)},
 	{"evict a pod", 3 * time.Second, removePod(evictPod)},
 	{"kill an agent", 3 * time.Second, killAgent},
@@ -92,6 +93,19 @@ func crash(component string) func(*world, victim) {
 	}
 }
 
+// crashKubelet may cost a run whose container is starting at that instant, and no other: containerd
+// kills a container whose start the kubelet did not see through, although its agent may have answered.
+func crashKubelet(w *world, v victim) {
+	defer w.journal.harm(func(e *entry) bool { return strings.Contains(e.result.Verdict().Message, "StartError") })()
+	crash("kubelet")(w, v)
+}
+
+// beside picks the runs that share a hostage's pod or workspace.
+func beside(hostage *v1alpha1.CommandRun) func(*entry) bool {
+	pod, workspace := hostage.Status.PodName, place(hostage.Spec.WorkspaceName)
+	return func(e *entry) bool { return e.result.Status.PodName == pod || e.place == workspace }
+}
+
 func deletePod(w *world, pod *corev1.Pod) {
 	w.delete(pod)
 }
@@ -105,7 +119,7 @@ func evictPod(w *world, pod *corev1.Pod) {
 func removePod(remove func(*world, *corev1.Pod)) func(*world, victim) {
 	return func(w *world, v victim) {
 		run := w.running(hostage, v.place)
-		defer w.journal.harm(run)()
+		defer w.journal.harm(beside(run))()
 		remove(w, w.Pod(run.Status.PodName))
 		Expect(w.Await(run)).To(kit.HaveVerdict(v1alpha1.ReasonLost, run.Status.PodName))
 		if v.place.isWorkspace() {
@@ -117,7 +131,7 @@ func removePod(remove func(*world, *corev1.Pod)) func(*world, victim) {
 
 func killAgent(w *world, v victim) {
 	run := w.running(hostage, v.place)
-	defer w.journal.harm(run)()
+	defer w.journal.harm(beside(run))()
 	Eventually(func() error {
 		pod, err := kit.Latest(w.Namespace, w.Pod(run.Status.PodName))()
 		if err != nil {
@@ -136,7 +150,7 @@ func (w *world) replaceWorkspace(p place) {
 
 func recreateWorkspace(w *world, v victim) {
 	run := w.running(hostage, v.workspace)
-	defer w.journal.harm(run)()
+	defer w.journal.harm(beside(run))()
 	w.replaceWorkspace(v.workspace)
 	w.expectStoppedWithWorkspace(run)
 }
@@ -159,7 +173,7 @@ func deleteWhileDown(w *world, v victim) {
 	for _, run := range doomed {
 		w.awaitProcessOf(run)
 	}
-	defer w.journal.harm(bystander)()
+	defer w.journal.harm(beside(bystander))()
 	w.manager.WhileStopped(func() {
 		for _, run := range doomed {
 			w.journal.noteDeleted(run.Name)

@@ -31,16 +31,15 @@ type entry struct {
 	executions               int
 }
 
-// harm is a fault's blow to a pod or a workspace, and when that was over.
+// harm is a fault's blow to some pods, and when that was over.
 type harm struct {
-	fault, pod  string
-	workspace   place
+	fault       string
+	strikes     func(*entry) bool
 	from, until time.Time
 }
 
 func (h harm) touches(e *entry) bool {
-	struck := e.place == h.workspace || (e.result != nil && e.result.Status.PodName == h.pod)
-	return struck && e.created.Before(h.until) && e.ended.After(h.from)
+	return e.result != nil && h.strikes(e) && e.created.Before(h.until) && e.ended.After(h.from)
 }
 
 // journal records what the test asked for and every version of a run that the API server showed.
@@ -105,9 +104,9 @@ func (j *journal) noteDeleted(name string) {
 	j.entries[name].deleted = true
 }
 
-// harm excuses the runs that share a hostage's pod or workspace, from now until over is called.
-func (j *journal) harm(hostage *v1alpha1.CommandRun) (over func()) {
-	blow := harm{pod: hostage.Status.PodName, workspace: place(hostage.Spec.WorkspaceName), from: time.Now()}
+// harm excuses the runs that a fault strikes, from now until over is called.
+func (j *journal) harm(strikes func(*entry) bool) (over func()) {
+	blow := harm{strikes: strikes, from: time.Now()}
 	return func() {
 		j.mutex.Lock()
 		defer j.mutex.Unlock()
