@@ -83,6 +83,7 @@ var _ = DescribeTable("a command that cannot start names the cause", expectStart
 	Entry("one that env would not find", script("#!/usr/bin/env absent\n"), 127, "interpreter", `"absent"`, "PATH"),
 	Entry("a #! line with CRLF", script("#!/usr/bin/env bash\r\necho\r\n"), 127, "carriage return", "CRLF"),
 	Entry("a shell script with CRLF", script("# comment\r\n\necho a\r\necho b\r\n"), 126, "carriage return", "CRLF"),
+	Entry("a shell script with CR alone", script("# comment\recho a\r"), 126, "CR line ends"),
 	Entry("CRLF below a clean #! line", script("#!/bin/sh\necho a\r\n"), 126, "CRLF"),
 	Entry("a missing directory", &order{Command: []string{"true"}, WorkingDir: "/absent"}, 0, `"/absent" does not exist`, "spec.workingDir"),
 	Entry("a file for a directory", &order{Command: []string{"true"}, WorkingDir: "/etc/passwd"}, 0, "/etc/passwd", "not a directory"),

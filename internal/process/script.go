@@ -45,7 +45,7 @@ func (l *launch) chooseInterpreter(script string) ([]string, error) {
 		return nil, err
 	}
 	if isShell(interpreter) && hasCarriageReturns(body) {
-		return nil, &StartError{ExitNotExecutable, "the script has CRLF line ends, and a shell takes each carriage return as part of a word: " + useLineFeeds}
+		return nil, &StartError{ExitNotExecutable, "the script has CRLF or CR line ends, and a shell takes each carriage return as part of a word: " + useLineFeeds}
 	}
 	return interpreter, nil
 }
@@ -93,5 +93,6 @@ func hasCarriageReturns(script string) bool {
 			return strings.HasSuffix(strings.TrimSuffix(line, "\n"), "\r")
 		}
 	}
-	return false
+	// With CR alone for line ends, a leading comment swallows the whole script.
+	return strings.Contains(script, "\r")
 }
