@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
@@ -51,7 +50,6 @@ type journal struct {
 }
 
 func watchRuns(ctx context.Context, namespace *kit.Namespace) *journal {
-	log.SetLogger(GinkgoLogr.V(1))
 	j := &journal{entries: map[string]*entry{}}
 	informers, err := cache.New(namespace.Config, cache.Options{
 		Scheme: namespace.Scheme(), DefaultNamespaces: map[string]cache.Config{namespace.Name: {}}, DefaultTransform: cache.TransformStripManagedFields(),

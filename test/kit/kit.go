@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/runnerpod"
@@ -43,6 +44,7 @@ func Scheme() *runtime.Scheme {
 
 // Connect returns the cluster that KUBECONFIG names.
 func Connect() *Cluster {
+	log.SetLogger(GinkgoLogr.V(1))
 	loaded, err := config.GetConfig()
 	Expect(err).NotTo(HaveOccurred())
 	return ConnectTo(loaded)
