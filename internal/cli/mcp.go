@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,10 @@ import (
 	"github.com/commandrun/commandrun/internal/mcp"
 )
 
-const mcpPath = "/mcp"
+const (
+	mcpPath        = "/mcp"
+	stdioGCPercent = 400
+)
 
 type mcpVerb struct {
 	*environment
@@ -74,6 +78,8 @@ func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
 		return err
 	}
 	if v.listen == "" {
+		// One session keeps about a megabyte alive, so by default every few calls would collect garbage.
+		defer debug.SetGCPercent(debug.SetGCPercent(stdioGCPercent))
 		return mcp.ServeStdio(command.Context(), options, v.In, v.Out)
 	}
 	return v.serveHTTP(command.Context(), options)

@@ -47,6 +47,13 @@ func (s *Stage) Bind(run *v1alpha1.CommandRun) *Command {
 	return command
 }
 
+// Unbind makes the run wait again, as after an agent's refusal.
+func (c *Command) Unbind() {
+	setStatus(c.stage, c.Run.DeepCopy(), v1alpha1.CommandRunStatus{Conditions: []metav1.Condition{
+		condition(v1alpha1.ConditionSucceeded, metav1.ConditionUnknown, v1alpha1.ReasonPending),
+	}})
+}
+
 // Serve plays every new run with script, and makes every new workspace ready.
 func (s *Stage) Serve(script func(*Command)) {
 	onAdded(s, &v1alpha1.CommandRunList{}, func(run *v1alpha1.CommandRun) { script(s.Bind(run)) })

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -12,9 +13,16 @@ import (
 
 const entriesPerPage = 200
 
-func (s *session) files(ctx context.Context) (client.Files, error) {
+// withFiles blames a failure on the workspace if that is gone.
+func (s *session) withFiles(ctx context.Context, use func(client.Files) error) error {
 	workspace, err := s.useWorkspace(ctx)
-	return s.client.Files(workspace), err
+	if err != nil {
+		return err
+	}
+	if err := use(s.client.Files(workspace)); err != nil {
+		return cmp.Or(s.lossOf(ctx, workspace), err)
+	}
+	return nil
 }
 
 type readInput struct {
@@ -26,11 +34,11 @@ func (s *session) readFile(ctx context.Context, input readInput) (excerpt, error
 	if err := input.resolve(s.options); err != nil {
 		return excerpt{}, err
 	}
-	files, err := s.files(ctx)
-	if err != nil {
-		return excerpt{}, err
-	}
-	data, err := files.ReadRange(ctx, input.Path, input.Offset, input.MaxBytes+1)
+	var data []byte
+	err := s.withFiles(ctx, func(files client.Files) (err error) {
+		data, err = files.ReadRange(ctx, input.Path, input.Offset, input.MaxBytes+1)
+		return err
+	})
 	if err != nil {
 		return excerpt{}, err
 	}
@@ -60,15 +68,13 @@ func (s *session) writeFile(ctx context.Context, input writeInput) (writeResult,
 	if err != nil {
 		return writeResult{}, err
 	}
-	files, err := s.files(ctx)
-	if err != nil {
-		return writeResult{}, err
-	}
 	var mode fs.FileMode
 	if input.Executable {
 		mode = 0o755
 	}
-	return writeResult{Bytes: len(content)}, files.Write(ctx, input.Path, bytes.NewReader(content), mode)
+	return writeResult{Bytes: len(content)}, s.withFiles(ctx, func(files client.Files) error {
+		return files.Write(ctx, input.Path, bytes.NewReader(content), mode)
+	})
 }
 
 type listInput struct {
@@ -90,11 +96,11 @@ type listResult struct {
 }
 
 func (s *session) listFiles(ctx context.Context, input listInput) (listResult, error) {
-	files, err := s.files(ctx)
-	if err != nil {
-		return listResult{}, err
-	}
-	all, err := files.List(ctx, input.Path)
+	var all []client.FileInfo
+	err := s.withFiles(ctx, func(files client.Files) (err error) {
+		all, err = files.List(ctx, input.Path)
+		return err
+	})
 	if err != nil {
 		return listResult{}, err
 	}

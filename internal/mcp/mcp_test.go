@@ -98,6 +98,10 @@ func play(command *clustertest.Command) {
 	switch script := command.Run.Spec.Script; script {
 	case "hang":
 		command.Print("so far").RunUntilCanceled()
+	case "stay pending":
+		command.Unbind()
+	case "fail to start":
+		command.End(v1alpha1.ReasonStartFailed, nil)
 	case "time out":
 		command.End(v1alpha1.ReasonDeadlineExceeded, new(int32(124)))
 	default:
@@ -123,13 +127,19 @@ var _ = Describe("A session on stdio", func() {
 		Eventually(stage.Workspaces).Should(ConsistOf(HaveField("Spec.DeleteAfterIdleSeconds", BeEquivalentTo(1))))
 	})
 
-	It("says once that its workspace is gone, and then starts afresh", func(ctx SpecContext) {
-		run("one")
-		Expect(stage.Objects.Delete(ctx, &stage.Workspaces()[0])).To(Succeed())
-		Eventually(agent.call).WithArguments("list_files", arguments{}).Should(failWith("files and processes are gone"))
-		Expect(run("two")).To(HaveField("Stdout", "two"))
-		Expect(stage.Workspaces()).To(HaveLen(1))
-	})
+	DescribeTable("says once that its workspace is gone, and then starts afresh",
+		func(ctx SpecContext, tool string, with arguments) {
+			run("one")
+			Expect(stage.Objects.Delete(ctx, &stage.Workspaces()[0])).To(Succeed())
+			Expect(agent.call(tool, with)).To(failWith("files and processes are gone"))
+			Expect(run("two")).To(HaveField("Stdout", "two"))
+			Expect(stage.Workspaces()).To(HaveLen(1))
+		},
+		Entry("to a run that waits for it", "run_command", arguments{"script": "stay pending"}),
+		Entry("to a run that it fails", "run_command", arguments{"script": "fail to start"}),
+		Entry("to a background run", "run_command", arguments{"script": "x", "background": true}),
+		Entry("to a file tool", "list_files", arguments{}),
+	)
 
 	It("says what it omitted, and serves that by range without splitting a character", func() {
 		result := run("0123456789abcdé€fghijklmnopqrstuvwxyz")

@@ -8,12 +8,18 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
 )
 
-const defaultTimeoutSeconds = 30
+const (
+	defaultTimeoutSeconds = 30
+	// lossCheckInterval is how often a run that has not started looks whether its workspace is gone.
+	lossCheckInterval = time.Second
+)
 
 type runInput struct {
 	Script         string   `json:"script,omitempty" jsonschema:"Shell lines, run by bash if there is one, else by sh, or by their #! line. Give script or command."`
@@ -35,22 +41,64 @@ func (s *session) runCommand(ctx context.Context, input runInput) (runResult, er
 		return runResult{}, err
 	}
 	spec.WorkspaceName = v1alpha1.ObjectName(workspace)
-	options := []client.Option{reportingTo(ctx)}
+	var name string
 	if input.IdempotencyKey != "" {
 		hash := sha256.Sum256([]byte(workspace + "/" + input.IdempotencyKey))
-		options = append(options, client.WithName("run-"+hex.EncodeToString(hash[:10])))
+		name = "run-" + hex.EncodeToString(hash[:10])
 	}
-	launch := s.client.Run
+	launch := s.runToEnd
 	if input.Background {
-		launch = s.client.Start
+		launch = s.startInBackground
 	}
-	run, err := launch(ctx, spec, options...)
+	run, err := launch(ctx, spec, name)
 	if errors.Is(err, client.ErrNameTaken) {
 		return runResult{}, errors.New("this idempotencyKey was used with other arguments: choose a new one")
 	} else if err != nil {
 		return runResult{}, err
 	}
 	return resultOf(run), nil
+}
+
+func (s *session) startInBackground(ctx context.Context, spec v1alpha1.CommandRunSpec, name string) (*v1alpha1.CommandRun, error) {
+	if err := s.lossOf(ctx, string(spec.WorkspaceName)); err != nil {
+		return nil, err
+	}
+	return s.client.Start(ctx, spec, client.WithName(name))
+}
+
+// runToEnd does not let a run wait out its start timeout for a workspace that will never come.
+func (s *session) runToEnd(ctx context.Context, spec v1alpha1.CommandRunSpec, name string) (*v1alpha1.CommandRun, error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	var bound atomic.Bool
+	go s.watchForLoss(ctx, string(spec.WorkspaceName), &bound, giveUp)
+	run, err := s.client.Run(ctx, spec, client.WithName(name), client.OnUpdate(func(run *v1alpha1.CommandRun) {
+		bound.Store(run.Verdict().Reason != v1alpha1.ReasonPending)
+		reportRun(ctx, run)
+	}))
+	if err == nil && run.Verdict().Reason == v1alpha1.ReasonStartFailed {
+		err = s.lossOf(ctx, string(spec.WorkspaceName))
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return run, err
+}
+
+func (s *session) watchForLoss(ctx context.Context, workspace string, bound *atomic.Bool, giveUp func(error)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(lossCheckInterval):
+		}
+		if bound.Load() {
+			continue
+		}
+		if err := s.lossOf(ctx, workspace); err != nil {
+			giveUp(err)
+		}
+	}
 }
 
 func (s *session) specFor(input runInput) (v1alpha1.CommandRunSpec, error) {
@@ -68,11 +116,13 @@ func (s *session) specFor(input runInput) (v1alpha1.CommandRunSpec, error) {
 	return spec, nil
 }
 
+func reportRun(ctx context.Context, run *v1alpha1.CommandRun) {
+	verdict := run.Verdict()
+	setActivity(ctx, strings.TrimSuffix(run.Name+" is "+verdict.Reason+": "+verdict.Message, ": "))
+}
+
 func reportingTo(ctx context.Context) client.Option {
-	return client.OnUpdate(func(run *v1alpha1.CommandRun) {
-		verdict := run.Verdict()
-		setActivity(ctx, strings.TrimSuffix(run.Name+" is "+verdict.Reason+": "+verdict.Message, ": "))
-	})
+	return client.OnUpdate(func(run *v1alpha1.CommandRun) { reportRun(ctx, run) })
 }
 
 type cancelInput struct {

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -15,11 +16,7 @@ import (
 	"github.com/commandrun/commandrun/client"
 )
 
-const (
-	// recheckAfter spares commands in quick succession a look at their workspace.
-	recheckAfter = time.Second
-	closeTimeout = 5 * time.Second
-)
+const closeTimeout = 5 * time.Second
 
 // session is one caller with its workspace.
 type session struct {
@@ -30,7 +27,6 @@ type session struct {
 
 	mutex     sync.Mutex
 	workspace string
-	checkedAt time.Time
 }
 
 func newSession(options Options, token string) (*session, error) {
@@ -56,8 +52,7 @@ func (t bearerTransport) RoundTrip(request *http.Request) (*http.Response, error
 	return t.next.RoundTrip(request)
 }
 
-// useWorkspace returns the session's workspace, which it makes on first use. One that is gone is an
-// error once, so that a model never takes a new, empty workspace for the old.
+// useWorkspace returns the session's workspace, which it makes on first use.
 func (s *session) useWorkspace(ctx context.Context) (string, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -66,33 +61,36 @@ func (s *session) useWorkspace(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("creating the session's workspace: %w", err)
 		}
-		s.workspace, s.checkedAt = created.Name, time.Now()
-	}
-	if time.Since(s.checkedAt) >= recheckAfter {
-		if err := s.checkWorkspace(ctx); err != nil {
-			return "", err
-		}
-		s.checkedAt = time.Now()
+		s.workspace = created.Name
 	}
 	return s.workspace, nil
 }
 
-func (s *session) checkWorkspace(ctx context.Context) error {
-	workspace, err := s.client.GetWorkspace(ctx, s.workspace)
+// lossOf returns an error if a workspace is known to be gone. The session then moves on to a new one,
+// but only after this error, so that a model never takes an empty workspace for its old one. Calls
+// ask only once they are in trouble, which spares the others a request.
+func (s *session) lossOf(ctx context.Context, name string) error {
+	workspace, err := s.client.GetWorkspace(ctx, name)
 	var fate string
 	switch {
-	case s.options.SharedWorkspace != "":
+	case apierrors.IsNotFound(err) && s.options.SharedWorkspace != "":
 		return err
+	case s.options.SharedWorkspace != "":
+		return nil
 	case apierrors.IsNotFound(err), err == nil && workspace.DeletionTimestamp != nil:
 		fate = "was deleted, as happens when it is idle"
 	case err == nil && client.Readiness(workspace).Reason == v1alpha1.ReasonPodLost:
 		fate = "lost its pod"
 	default:
-		return err
+		return nil
 	}
-	s.workspace = ""
-	return fmt.Errorf("this session's workspace %s, so its files and processes are gone. "+
-		"Nothing was done; the next call starts in a new, empty workspace", fate)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.workspace == name {
+		s.workspace = ""
+	}
+	return errors.New("this session's workspace " + fate + ", so its files and processes are gone. " +
+		"The next call starts in a new, empty workspace")
 }
 
 func (s *session) currentWorkspace() string {
