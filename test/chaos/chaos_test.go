@@ -14,6 +14,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/format"
 
 	"github.com/commandrun/commandrun/test/kit"
 )
@@ -26,6 +27,7 @@ var (
 
 func TestChaos(t *testing.T) {
 	RegisterFailHandler(Fail)
+	format.MaxLength = 64 << 10
 	suite, reporter := GinkgoConfiguration()
 	suite.Timeout, reporter.Verbose = 2*time.Hour, true
 	RunSpecs(t, "Chaos", suite, reporter)

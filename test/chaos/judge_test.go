@@ -67,7 +67,7 @@ func (e entry) excused() bool {
 func (e entry) String() string {
 	state := "never seen"
 	if e.latest != nil {
-		state = e.latest.Verdict().Reason + ": " + e.latest.Verdict().Message
+		state = fmt.Sprintf("%s after %d ms: %s", e.latest.Verdict().Reason, ptr.Deref(e.latest.Status.DurationMilliseconds, 0), e.latest.Verdict().Message)
 	}
 	return fmt.Sprintf("%s (%s, created at %s, fault %q; %s)", e.name, e.place, e.created.Format(time.TimeOnly), e.fault, state)
 }

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -43,6 +44,8 @@ func newWorld(ctx context.Context, cluster *kit.Cluster) *world {
 	Expect(w.node.Shell(`touch "$1" && chmod 666 "$1"`, ledger)).To(BeEmpty())
 	pod := w.ShareNodeDir()
 	pod.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
+	// Without a request, a pod gets almost no CPU while the control plane is busy, even to start or end a command.
+	pod.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}
 	w.create(&corev1.PodTemplate{ObjectMeta: kit.Usable(template), Template: corev1.PodTemplateSpec{Spec: pod}})
 	for _, host := range hosts() {
 		w.create(w.host(host))
