@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,10 +40,10 @@ func (c *core) complete(ctx context.Context, request *runnerpod.Request) error {
 	request.ManagerKey = c.Keys.Current()
 	if name := request.Runner.PodTemplateName; name != "" {
 		template, err := usable[corev1.PodTemplate](ctx, c.cached, "PodTemplate", types.NamespacedName{Namespace: request.Namespace, Name: string(name)})
-		if err == nil {
-			request.Template = &template.Template
+		if err != nil {
+			return err
 		}
-		return err
+		request.Template = &template.Template
 	}
 	var ranges corev1.LimitRangeList
 	err := c.cached.List(ctx, &ranges, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy)
@@ -66,40 +64,6 @@ func (c *core) checkNetworkMode(ctx context.Context, namespace string, network v
 	if current.Labels[v1alpha1.AllowClusterNetworkLabel] != "true" {
 		return obstacle.Refused(fmt.Sprintf("network Cluster is not allowed in this namespace; an administrator can allow it with: kubectl label namespace %s %s=true",
 			namespace, v1alpha1.AllowClusterNetworkLabel))
-	}
-	return nil
-}
-
-func (c *core) policiesIn(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
-	var policies networkingv1.NetworkPolicyList
-	err := c.cached.List(ctx, &policies, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-	return policies.Items, err
-}
-
-func (c *core) egressOf(ctx context.Context, pod *corev1.Pod) (string, error) {
-	policies, err := c.policiesIn(ctx, pod.Namespace)
-	if err != nil {
-		return "", err
-	}
-	return netpolicy.Egress(pod.Labels, policies)
-}
-
-// ensurePolicies makes or mends our NetworkPolicies in a namespace.
-func (c *core) ensurePolicies(ctx context.Context, namespace string) error {
-	for _, wanted := range c.Network.Policies(namespace) {
-		current, err := cached[networkingv1.NetworkPolicy](ctx, c, client.ObjectKeyFromObject(&wanted))
-		switch {
-		case err != nil:
-		case current == nil:
-			err = client.IgnoreAlreadyExists(c.cached.Create(ctx, &wanted))
-		case !equality.Semantic.DeepEqual(current.Spec, wanted.Spec):
-			mended := current.DeepCopy()
-			mended.Spec = wanted.Spec
-			err = c.cached.Update(ctx, mended)
-		}
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

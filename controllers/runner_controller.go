@@ -6,8 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -20,8 +18,6 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/obstacle"
 	"github.com/commandrun/commandrun/internal/runnerpod"
 )
 
@@ -50,7 +46,6 @@ func setUpRunners(sessions context.Context, mgr manager.Manager, shared *core) e
 			DeleteFunc: func(_ context.Context, change event.DeleteEvent, _ queue) { r.runChanged(change.Object, true) },
 		}).
 		Watches(&v1alpha1.CommandWorkspace{}, onEvent(r.workspaceChanged)).
-		Watches(&networkingv1.NetworkPolicy{}, onEvent(r.policyChanged)).
 		WatchesRawSource(&shared.wakers.runners).
 		WithOptions(controllerOptions(8)).
 		Complete(r)
@@ -65,13 +60,6 @@ func (r *runnerReconciler) runChanged(object client.Object, deleted bool) {
 func (r *runnerReconciler) workspaceChanged(ctx context.Context, workspace *v1alpha1.CommandWorkspace) error {
 	pods, err := r.podsOf(ctx, party(runnerpod.RoleWorkspace, workspace.Namespace, workspace.Name))
 	wakeAll(&r.wakers.runners, pods)
-	return err
-}
-
-func (r *runnerReconciler) policyChanged(ctx context.Context, policy *networkingv1.NetworkPolicy) error {
-	var pods corev1.PodList
-	err := r.cached.List(ctx, &pods, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy)
-	wakeAll(&r.wakers.runners, pods.Items)
 	return err
 }
 
@@ -97,14 +85,10 @@ func (r *runnerReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 		return again(auditInterval, nil)
 	}
 	neededFor, err := r.neededFor(ctx, pod, running)
-	switch {
-	case err != nil:
-		return again(0, err)
-	case neededFor <= 0:
+	if err == nil && neededFor <= 0 {
 		return again(0, r.remove(ctx, pod))
-	default:
-		return again(min(neededFor, auditInterval), r.keepIsolated(ctx, pod))
 	}
+	return again(min(neededFor, auditInterval), err)
 }
 
 // settleRuns deals with the runs that are finished or gone, and reports whether a command still runs.
@@ -168,23 +152,4 @@ func (r *runnerReconciler) neededFor(ctx context.Context, pod *corev1.Pod, runni
 // storage, a workspace records its pod once, so an old copy of it cannot mislead.
 func isSurplus(pod *corev1.Pod, workspace *v1alpha1.CommandWorkspace) bool {
 	return workspace.Spec.Storage == nil && workspace.Status.PodUID != "" && workspace.Status.PodUID != pod.UID
-}
-
-// keepIsolated follows changes to the namespace's NetworkPolicies, ours included.
-func (r *runnerReconciler) keepIsolated(ctx context.Context, pod *corev1.Pod) error {
-	egress, err := r.egressOf(ctx, pod)
-	if err != nil && !obstacle.IsRefused(err) {
-		return err
-	}
-	if pod.Labels[netpolicy.EgressLabel] != egress {
-		relabelled := pod.DeepCopy()
-		relabelled.Labels[netpolicy.EgressLabel] = egress
-		if err := r.cached.Patch(ctx, relabelled, client.MergeFrom(pod)); err != nil {
-			return ignoreStale(err)
-		}
-	}
-	if err = r.ensurePolicies(ctx, pod.Namespace); apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return nil
-	}
-	return ignoreStale(err)
 }

@@ -1,4 +1,4 @@
-// Package controllers holds one reconciler for each kind, and one for runner pods. Each observes,
+// Package controllers holds one reconciler for each kind, and two for runner pods. Each observes,
 // decides with a pure function and writes once; none waits for a command or for a pod.
 package controllers
 
@@ -67,6 +67,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		countStoredRuns(ctx, mgr.GetCache()),
 		setUpRuns(mgr, shared),
 		setUpRunners(ctx, mgr, shared),
+		setUpIsolation(mgr, shared),
 		setUpPools(mgr, shared),
 		setUpWorkspaces(mgr, shared),
 	)

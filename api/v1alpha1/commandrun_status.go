@@ -6,6 +6,7 @@ import (
 )
 
 // CommandRunStatus is a run's result.
+// +structType=atomic
 type CommandRunStatus struct {
 	// observedGeneration is the generation that this status describes, or -1 before the first.
 	// +optional
@@ -83,7 +84,6 @@ type CommandRunStatus struct {
 }
 
 // Output is what was kept of one stream. All counts are of the stream after masking.
-// +structType=atomic
 type Output struct {
 	// text is the kept output. The line "[... N bytes omitted ...]" stands where bytes were dropped,
 	// and U+FFFD for what JSON or YAML cannot carry.
@@ -108,7 +108,6 @@ type Output struct {
 }
 
 // Usage is what a command consumed.
-// +structType=atomic
 type Usage struct {
 	// cpuTimeMilliseconds is user and system time together.
 	CPUTimeMilliseconds int64 `json:"cpuTimeMilliseconds"`

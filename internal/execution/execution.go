@@ -23,14 +23,13 @@ type Execution struct {
 	host           *Host
 	order          *agentapi.Start
 	stdout, stderr *stream
-	started        time.Time
 	stops          chan agentapi.Ending_Cause
 	tree           atomic.Pointer[process.Tree]
-	// lastOutput is the time since started at which either stream last had bytes.
-	lastOutput atomic.Int64
 
-	mutex   sync.Mutex
-	changed chan struct{}
+	mutex sync.Mutex
+	// started is provisional until the command is executed: getting that far is not on its clock.
+	started, lastOutput time.Time
+	changed             chan struct{}
 }
 
 // New prepares an execution whose full output goes to log. The order's secrets are masked from now
@@ -63,8 +62,9 @@ func (e *Execution) Stop(cause agentapi.Ending_Cause) {
 
 // Snapshot returns the output so far, while the command runs.
 func (e *Execution) Snapshot() *agentapi.Report {
+	started, _ := e.times()
 	return &agentapi.Report{
-		Run: e.order.GetRun(), StartedUnixNanos: e.started.UnixNano(),
+		Run: e.order.GetRun(), StartedUnixNanos: started.UnixNano(),
 		Stdout: e.stdout.excerpt(), Stderr: e.stderr.excerpt(),
 	}
 }
@@ -80,13 +80,26 @@ func (e *Execution) NextOutput() <-chan struct{} {
 }
 
 func (e *Execution) noteOutput() {
-	e.lastOutput.Store(int64(time.Since(e.started)))
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
+	e.lastOutput = time.Now()
 	if e.changed != nil {
 		close(e.changed)
 		e.changed = nil
 	}
+}
+
+func (e *Execution) noteStart(tree *process.Tree) {
+	e.tree.Store(tree)
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.started = tree.Begun
+}
+
+func (e *Execution) times() (started, lastOutput time.Time) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return e.started, e.lastOutput
 }
 
 func (e *Execution) execute() *agentapi.Ending {
@@ -96,7 +109,7 @@ func (e *Execution) execute() *agentapi.Ending {
 		_ = e.seal()
 		return failedStart(err)
 	}
-	e.tree.Store(tree)
+	e.noteStart(tree)
 	defer tree.Release()
 	defer e.tree.Store(nil)
 
@@ -110,7 +123,7 @@ func (e *Execution) execute() *agentapi.Ending {
 	if _, failed := errors.AsType[*process.StartError](exit.Err); failed {
 		return failedStart(exit.Err)
 	}
-	e.recordExit(ending, exit)
+	recordExit(ending, exit, tree.Begun)
 	if ending.GetCause() == agentapi.Ending_EXITED && ending.GetExitCode() != 0 && process.OutOfMemoryKills(e.host.dirs.Cgroup) > killsBefore {
 		blameMemory(ending)
 	}
@@ -139,7 +152,7 @@ func (e *Execution) start() (*process.Tree, error) {
 func (e *Execution) awaitEnd(tree *process.Tree) agentapi.Ending_Cause {
 	for {
 		due, cause := e.nextDeadline()
-		if time.Since(e.started) >= due {
+		if !time.Now().Before(due) {
 			if exit, _ := tree.Outcome(); exit.At.IsZero() {
 				return cause
 			}
@@ -150,14 +163,15 @@ func (e *Execution) awaitEnd(tree *process.Tree) agentapi.Ending_Cause {
 			return agentapi.Ending_EXITED
 		case cause := <-e.stops:
 			return cause
-		case <-time.After(due - time.Since(e.started)):
+		case <-time.After(time.Until(due)):
 		}
 	}
 }
 
-func (e *Execution) nextDeadline() (time.Duration, agentapi.Ending_Cause) {
-	hard, silence := millis(e.order.GetTimeoutMillis()), millis(e.order.GetIdleTimeoutMillis())
-	if idle := time.Duration(e.lastOutput.Load()) + silence; silence > 0 && idle < hard {
+func (e *Execution) nextDeadline() (time.Time, agentapi.Ending_Cause) {
+	started, lastOutput := e.times()
+	hard, silence := started.Add(millis(e.order.GetTimeoutMillis())), millis(e.order.GetIdleTimeoutMillis())
+	if idle := started.Add(max(lastOutput.Sub(started), 0) + silence); silence > 0 && idle.Before(hard) {
 		return idle, agentapi.Ending_IDLE
 	}
 	return hard, agentapi.Ending_DEADLINE
@@ -190,8 +204,8 @@ func (e *Execution) seal() error {
 	return errors.Join(e.stdout.seal(), e.stderr.seal())
 }
 
-func (e *Execution) recordExit(ending *agentapi.Ending, exit process.Exit) {
-	ending.DurationNanos = int64(time.Since(e.started))
+func recordExit(ending *agentapi.Ending, exit process.Exit, started time.Time) {
+	ending.DurationNanos = int64(time.Since(started))
 	switch {
 	case exit.At.IsZero():
 	case exit.Err != nil:
@@ -199,7 +213,7 @@ func (e *Execution) recordExit(ending *agentapi.Ending, exit process.Exit) {
 			ending.Cause, ending.Detail = agentapi.Ending_UNKNOWN, exit.Err.Error()
 		}
 	default:
-		ending.DurationNanos = int64(exit.At.Sub(e.started))
+		ending.DurationNanos = int64(exit.At.Sub(started))
 		ending.ExitCode = new(int32(exit.Status.ExitStatus()))
 		if exit.Status.Signaled() {
 			ending.ExitCode, ending.Signal = new(signalExitCode(exit.Status.Signal())), signalName(exit.Status.Signal())

@@ -58,7 +58,7 @@ func (t *Tree) ownsOrphan(orphan stat) bool {
 		if int64(orphan.session) == tree.leaderPID.Load() || marker == tree.launch.id {
 			return tree == t
 		}
-		if tree.begun <= orphan.startTicks && (owner == nil || tree.begun > owner.begun) {
+		if tree.begunTicks <= orphan.startTicks && (owner == nil || tree.begunTicks > owner.begunTicks) {
 			owner = tree
 		}
 	}

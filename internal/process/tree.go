@@ -37,8 +37,9 @@ type Tree struct {
 	supervisor *Supervisor
 	shepherd   *shepherd
 	launch     *launch
-	// begun is in the clock ticks of /proc.
-	begun uint64
+	// Begun is just before the command is executed, and begunTicks the same by the clock of /proc.
+	Begun      time.Time
+	begunTicks uint64
 
 	leaderPID atomic.Int64
 	// orphaned is set once the shepherd is dead and the agent has adopted its children.
@@ -52,7 +53,7 @@ type Tree struct {
 
 func newTree(supervisor *Supervisor, shepherd *shepherd, launch *launch) *Tree {
 	return &Tree{
-		supervisor: supervisor, shepherd: shepherd, launch: launch, begun: ticksSinceBoot(),
+		supervisor: supervisor, shepherd: shepherd, launch: launch, Begun: time.Now(), begunTicks: ticksSinceBoot(),
 		started: newLatch(), exited: newLatch(), empty: newLatch(),
 	}
 }

@@ -48,11 +48,9 @@ type Request struct {
 
 // Build returns the pod, without a name. The pod is only an idle agent: no command is in it.
 func (b Builder) Build(request Request) (*corev1.Pod, error) {
-	template := request.Template.DeepCopy()
-	if template == nil {
-		template = restrictedTemplate(request.Runner.Image, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults))
-	} else if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
-		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
+	template, err := b.templateFor(request)
+	if err != nil {
+		return nil, err
 	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, Labels: template.Labels, Annotations: template.Annotations},
@@ -71,6 +69,21 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 	pod.Annotations[revisionAnnotation] = digest(encoded)
 	request.Owner.Assign(pod)
 	return pod, nil
+}
+
+func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
+	template := request.Template.DeepCopy()
+	if template == nil {
+		return restrictedTemplate(request.Runner.Image, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults)), nil
+	}
+	if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
+		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
+	}
+	// Without requests, a busy node gives the agent too little CPU to hold a deadline.
+	if own := &template.Spec.Containers[0].Resources; template.Spec.Resources == nil {
+		own.Requests = fillResources(&v1alpha1.Resources{Requests: own.Requests, Limits: own.Limits}, request.LimitRanges, v1alpha1.Resources{Requests: b.Defaults.Requests}).Requests
+	}
+	return template, nil
 }
 
 func restrictedTemplate(image string, resources corev1.ResourceRequirements) *corev1.PodTemplateSpec {

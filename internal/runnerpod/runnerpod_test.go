@@ -69,6 +69,13 @@ var _ = Describe("a template's pod", func() {
 		Expect(pod.Spec.Containers[0].VolumeMounts).NotTo(ContainElement(HaveField("MountPath", "/etc/passwd")))
 	})
 
+	It("gets the default requests that it lacks, and no limits", func() {
+		builder := runnerpod.Builder{Defaults: parse[v1alpha1.Resources]("{requests: {cpu: 10m, memory: 128Mi}, limits: {cpu: 2}}")}
+		pod, err := builder.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{resources: {limits: {memory: 64Mi}}}]}"))})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(yaml.Marshal(pod.Spec.Containers[0].Resources)).To(MatchYAML("{requests: {cpu: 10m}, limits: {memory: 64Mi}}"))
+	})
+
 	It("repeats its Secret variables for the agent to mask", func() {
 		pod, err := fromTemplate(`{containers: [{name: a, env: [{name: A, value: a}, {name: B, valueFrom: {secretKeyRef: {name: s, key: k}}}],
 			envFrom: [{configMapRef: {name: c}}, {secretRef: {name: s}}]}]}`)

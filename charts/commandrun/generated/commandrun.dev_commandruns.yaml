@@ -334,27 +334,35 @@ spec:
             x-kubernetes-validations:
             - message: set exactly one of command (a program and its arguments) and
                 script (shell lines)
-              rule: has(self.command) != has(self.script)
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || has(self.command) != has(self.script)
             - message: set exactly one of image, podTemplateName, poolName and workspaceName
-              rule: '(has(self.image) ? 1 : 0) + (has(self.podTemplateName) ? 1 :
-                0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName) ? 1 :
-                0) == 1'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (has(self.image) ? 1 : 0) + (has(self.podTemplateName)
+                ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName)
+                ? 1 : 0) == 1'
             - message: 'resources goes only with image: set it on the template, pool
                 or workspace instead'
-              rule: '!has(self.resources) || has(self.image)'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !has(self.resources) || has(self.image)
             - message: 'network goes only with image or podTemplateName: set it on
                 the pool or workspace instead'
-              rule: '!has(self.network) || has(self.image) || has(self.podTemplateName)'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !has(self.network) || has(self.image) ||
+                has(self.podTemplateName)
             - message: 'script and stdin may hold 192 KiB together: copy larger input
                 into a workspace as a file'
-              rule: '(has(self.script) ? size(bytes(self.script)) : 0) + (has(self.stdin)
-                ? size(bytes(self.stdin)) : 0) <= 196608'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (has(self.script) ? size(bytes(self.script))
+                : 0) + (has(self.stdin) ? size(bytes(self.stdin)) : 0) <= 196608'
             - message: 'command, script, stdin and env may hold 229376 characters
                 together: copy larger input into a workspace as a file'
-              rule: '(has(self.script) ? size(self.script) : 0) + (has(self.stdin)
-                ? size(self.stdin) : 0) + (has(self.command) ? self.command.map(a,
-                size(a)).sum() : 0) + (has(self.env) ? self.env.map(e, size(e.name)
-                + (has(e.value) ? size(e.value) : 100)).sum() : 0) <= 229376'
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || (has(self.script) ? size(self.script) :
+                0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command)
+                ? self.command.map(a, size(a)).sum() : 0) + (has(self.env) ? self.env.map(e,
+                size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() : 0) <=
+                229376'
             - message: 'the spec is immutable, except ttlSecondsAfterFinished and
                 cancel (false to true): create a run with a new name'
               rule: 'self == oldSelf || ((has(self.command) ? has(oldSelf.command)
@@ -553,7 +561,6 @@ spec:
                     format: int64
                     type: integer
                 type: object
-                x-kubernetes-map-type: atomic
               stdout:
                 description: stdout is the capped standard output.
                 properties:
@@ -581,7 +588,6 @@ spec:
                     format: int64
                     type: integer
                 type: object
-                x-kubernetes-map-type: atomic
               usage:
                 description: usage is what the command and its ended descendants consumed.
                 properties:
@@ -599,7 +605,6 @@ spec:
                 - cpuTimeMilliseconds
                 - peakMemoryBytes
                 type: object
-                x-kubernetes-map-type: atomic
               waits:
                 description: 'waits are what the processes waited on, most often first,
                   with `diagnostics: Sample`.'
@@ -630,6 +635,7 @@ spec:
                   with the same name.
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
