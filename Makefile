@@ -10,6 +10,7 @@ ARCHES ?= amd64 arm64
 PACKAGES ?= ./...
 # Further flags for `go test` or the benchmark, such as ARGS='-ginkgo.focus=pool'.
 ARGS ?=
+TEST_FLAGS ?= -race
 
 TOOLS := bin/tools
 TAGS := e2e,chaos,load
@@ -19,7 +20,7 @@ release_image = dist/release/image_$(VERSION)_$(1).tar
 GO_BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
 
-.PHONY: help demo demo-down deploy-dev test e2e bench chaos load verify lint generate build plugin linux image images push dist clean
+.PHONY: help demo demo-down deploy-dev test e2e bench chaos load scale verify lint generate build plugin linux image images push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -38,7 +39,7 @@ deploy-dev: ## Put the current code on that cluster, starting it if need be
 test: ## Run the unit and envtest suites; needs no root and no cluster
 	@[[ -n $${KUBEBUILDER_ASSETS:-} ]] || hack/tools.sh envtest
 	KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
-		go test -race -timeout 20m $(PACKAGES) $(ARGS)
+		go test $(TEST_FLAGS) -timeout 20m $(PACKAGES) $(ARGS)
 
 e2e: image plugin ## Run the end-to-end suite on a real node, through the chart
 	hack/cluster.sh with go test -tags e2e -count 1 -p 1 -timeout 30m -v ./test/e2e/... $(ARGS)
@@ -48,9 +49,12 @@ chaos load: image plugin
 chaos: ## Inject faults while runs flow, on a cluster of its own
 load: ## Load the manager, on a cluster of its own
 
-bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the options
+scale: ## Connect the manager to 2,000 simulated agents, in envtest
+	$(MAKE) test PACKAGES=./test/scale TEST_FLAGS='-tags load -count 1 -v'
+
+bench: image plugin ## Measure CommandRun beside its baselines; ARGS=-h lists the options
 	GOOS=linux $(GO_BUILD) -o $(LINUX_BIN)/ ./test/bench
-	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench -plugin $(LINUX_BIN)/kubectl-cmdrun $(ARGS)
+	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench $(ARGS)
 
 verify: lint ## Lint everything, and check that generated files are current
 	@hack/tools.sh actionlint helm kubectl

@@ -1,23 +1,15 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/commandrun/commandrun/internal/spool"
 	"github.com/commandrun/commandrun/internal/streamapi"
 )
 
-const (
-	logChunkBytes        = 128 << 10
-	logHeartbeatInterval = 15 * time.Second
-)
+const logChunkBytes = 128 << 10
 
 // cursor is a reader's place in one stream.
 type cursor struct {
@@ -38,34 +30,19 @@ func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
 	if held == nil {
 		return
 	}
-	cursors, err := parseCursors(request.URL.Query(), held.log)
+	wanted, err := streamapi.ParseLogRequest(request.URL.Query())
 	if err != nil {
 		http.Error(response, err.Error(), http.StatusBadRequest)
 		return
 	}
-	response.Header().Set("Content-Type", "application/octet-stream")
-	writer := &logWriter{response: response, cursors: cursors, buffer: make([]byte, streamapi.FrameHeaderBytes+logChunkBytes)}
+	response.Header().Set("Content-Type", streamapi.BinaryContentType)
+	writer := &logWriter{response: response, buffer: make([]byte, streamapi.FrameHeaderBytes+logChunkBytes)}
+	sources := map[streamapi.Stream]*spool.Spool{streamapi.Stdout: held.log.Stdout, streamapi.Stderr: held.log.Stderr}
+	for _, stream := range wanted.Streams() {
+		writer.cursors = append(writer.cursors, &cursor{stream: stream, source: sources[stream], offset: wanted.Offset(stream)})
+	}
 	// After an error the log lacks its closing frame, which tells the reader that it was cut off.
-	_ = writer.send(request.Context(), held, request.URL.Query().Get(streamapi.ParamFollow) == "true")
-}
-
-func parseCursors(query url.Values, log spool.Log) ([]*cursor, error) {
-	var cursors []*cursor
-	add := func(stream streamapi.Stream, source *spool.Spool, parameter string) error {
-		offset, err := strconv.ParseInt(cmp.Or(query.Get(parameter), "0"), 10, 64)
-		if err != nil || offset < 0 {
-			return fmt.Errorf("%s must be a number of bytes", parameter)
-		}
-		if only := query.Get(streamapi.ParamStream); only == "" || only == stream.String() {
-			cursors = append(cursors, &cursor{stream: stream, source: source, offset: offset})
-		}
-		return nil
-	}
-	err := cmp.Or(add(streamapi.Stdout, log.Stdout, streamapi.ParamStdoutOffset), add(streamapi.Stderr, log.Stderr, streamapi.ParamStderrOffset))
-	if err == nil && len(cursors) == 0 {
-		err = errors.New(streamapi.ParamStream + " must be stdout or stderr")
-	}
-	return cursors, err
+	_ = writer.send(request.Context(), held, wanted.Follow)
 }
 
 func (w *logWriter) send(ctx context.Context, held *run, follow bool) error {
@@ -94,7 +71,7 @@ func (w *logWriter) await(ctx context.Context, output, ended <-chan struct{}) er
 	select {
 	case <-output:
 	case <-ended:
-	case <-time.After(logHeartbeatInterval):
+	case <-time.After(streamapi.HeartbeatInterval):
 		return w.frame(streamapi.Frame{Kind: streamapi.FrameHeartbeat})
 	case <-ctx.Done():
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/commandrun/commandrun/internal/spool"
 )
 
-// LogBounds is how much full output a pod keeps.
-var LogBounds = spool.Bounds{
+// logBounds is how much full output a pod keeps.
+var logBounds = spool.Bounds{
 	Layout:    spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20},
 	DiskBytes: 256 << 20,
 	Retained:  256,
@@ -48,6 +48,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	if err != nil {
 		return err
 	}
+	time.AfterFunc(rehearsalDelay, agent.rehearse)
 	failed := make(chan error, 1)
 	go func() {
 		failed <- NewServer(agent.Handler(files.Handler(root.Path(podlayout.WorkspaceDir))), key.TLSConfig(manager)).ServeTLS(listener, "", "")
@@ -79,7 +80,7 @@ func assemble(root install.Root) (*Agent, error) {
 		Container: containerDir, Workspace: root.Path(podlayout.WorkspaceDir), Home: root.Path(podlayout.HomeDir),
 		State: root.Path(podlayout.StateDir), Cgroup: root.Path("/sys/fs/cgroup"),
 	}
-	return New(execution.NewHost(supervisor, dirs, os.Environ()), spool.NewStore(dirs.State, LogBounds), root.ConsumeFreshness()), nil
+	return New(execution.NewHost(supervisor, dirs, os.Environ()), spool.NewStore(dirs.State, logBounds), root.ConsumeFreshness()), nil
 }
 
 // NewServer returns the HTTP server of an agent.

@@ -35,7 +35,6 @@ type bench struct {
 	objects   client.WithWatch
 	core      kubernetes.Interface
 	namespace string
-	plugin    string
 	// samples is the number of rounds of the scenario under way.
 	samples int
 
@@ -43,8 +42,8 @@ type bench struct {
 	serial atomic.Int64
 }
 
-func connect(ctx context.Context, plugin string) (*bench, error) {
-	b := &bench{plugin: plugin}
+func connect(ctx context.Context) (*bench, error) {
+	b := &bench{}
 	var err error
 	if b.config, err = config.GetConfig(); err != nil {
 		return nil, err

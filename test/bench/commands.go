@@ -16,6 +16,7 @@ import (
 
 const (
 	execName        = "pods/exec"
+	plugin          = "kubectl-cmdrun"
 	pluginRunName   = "kubectl cmdrun run"
 	kubectlExecName = "kubectl exec"
 )
@@ -82,8 +83,9 @@ func (b *bench) kubectl(args ...string) command {
 	return local(slices.Concat([]string{"kubectl", "--namespace", b.namespace}, args))
 }
 
+// cmdrun goes through kubectl, as a person types it, and so pays for kubectl's own start too.
 func (b *bench) cmdrun(args ...string) command {
-	return local(slices.Concat([]string{b.plugin, "--namespace", b.namespace}, args))
+	return local(slices.Concat([]string{"kubectl", "cmdrun", "--namespace", b.namespace}, args))
 }
 
 func (w *workspace) kubectlExec(argv []string) command {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -53,9 +54,16 @@ func mcpEcho(ctx context.Context, w *workspace) ([]comparison, error) {
 }
 
 func pluginEcho(ctx context.Context, w *workspace) ([]comparison, error) {
-	return w.compare(ctx, "echo, whole process", fasterBy(2),
-		timed(pluginRunName, w.pluginRun(echo).prints(echoed)),
-		timed(kubectlExecName, w.kubectlExec(echo).prints(echoed)))
+	baseline := timed(kubectlExecName, w.kubectlExec(echo).prints(echoed))
+	typed, err := w.compare(ctx, "echo, plugin through kubectl", fasterBy(2),
+		timed(pluginRunName, w.pluginRun(echo).prints(echoed)), baseline,
+		timed("kubectl, doing nothing", w.kubectl("version", "--client").succeeds))
+	if err != nil {
+		return nil, err
+	}
+	alone := local(slices.Concat([]string{plugin, "--namespace", w.namespace, "run", "--workspace", w.name, "--"}, echo))
+	direct, err := w.compare(ctx, "echo, plugin called directly", fasterBy(2), timed("kubectl-cmdrun run", alone.prints(echoed)), baseline)
+	return append(typed, direct...), err
 }
 
 func clientPrints(runs *client.Client, spec v1alpha1.CommandRunSpec, want string) action {
@@ -70,7 +78,7 @@ func clientPrints(runs *client.Client, spec v1alpha1.CommandRunSpec, want string
 
 // connectMCP starts the plugin's server on stdio, as an agent's host would.
 func (w *workspace) connectMCP(ctx context.Context) (*mcp.ClientSession, error) {
-	server := exec.CommandContext(ctx, w.plugin, "mcp", "--namespace", w.namespace, "--workspace", w.name,
+	server := exec.CommandContext(ctx, plugin, "mcp", "--namespace", w.namespace, "--workspace", w.name,
 		"--max-output-bytes", strconv.Itoa(v1alpha1.MaxOutputBytes))
 	server.Stderr = os.Stderr
 	return mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.CommandTransport{Command: server}, nil)

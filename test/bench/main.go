@@ -32,7 +32,6 @@ const scenarioTimeout = 20 * time.Minute
 type options struct {
 	selected *regexp.Regexp
 	samples  int
-	plugin   string
 	svg      string
 }
 
@@ -57,7 +56,6 @@ func parseFlags() options {
 		return err
 	})
 	flag.IntVar(&opts.samples, "samples", 0, "rounds of every scenario, instead of each one's own number")
-	flag.StringVar(&opts.plugin, "plugin", "kubectl-cmdrun", "the plugin's `path`")
 	flag.StringVar(&opts.svg, "svg", "", "also draw the comparisons that have a target into this `file`")
 	flag.Parse()
 	return opts
@@ -68,7 +66,7 @@ func run(ctx context.Context, opts options) (err error) {
 	if len(selected) == 0 {
 		return fmt.Errorf("no scenario matches %q; -h lists them", opts.selected)
 	}
-	b, err := connect(ctx, opts.plugin)
+	b, err := connect(ctx)
 	if err != nil {
 		return err
 	}

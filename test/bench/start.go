@@ -18,7 +18,7 @@ import (
 
 // Runs that have a pod to themselves.
 var startScenarios = []scenario{
-	{"new-pod", 20, newPod},
+	{"new-pod", 40, newPod},
 	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return warmPods(ctx, b, "echo, unused warm pod", 1, fasterBy(2.5))
 	}},
