@@ -52,7 +52,7 @@ load: ## Load the manager, on a cluster of its own
 scale: ## Connect the manager to 2,000 simulated agents, in envtest
 	$(MAKE) test PACKAGES=./test/scale TEST_FLAGS='-tags load -count 1 -v'
 
-bench: image plugin ## Measure CommandRun beside its baselines; ARGS=-h lists the options
+bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the options
 	GOOS=linux $(GO_BUILD) -o $(LINUX_BIN)/ ./test/bench
 	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench $(ARGS)
 

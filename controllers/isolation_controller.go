@@ -21,24 +21,14 @@ import (
 // change, ours included.
 type isolationReconciler struct {
 	*core
-	pods waker
 }
 
 func setUpIsolation(mgr manager.Manager, shared *core) error {
-	r := &isolationReconciler{core: shared}
 	return builder.ControllerManagedBy(mgr).Named("isolation").
 		For(&corev1.Pod{}, builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		Watches(&networkingv1.NetworkPolicy{}, onEvent(r.policyChanged)).
-		WatchesRawSource(&r.pods).
+		Watches(&networkingv1.NetworkPolicy{}, wakeNamespace(shared, &corev1.PodList{})).
 		WithOptions(controllerOptions(4)).
-		Complete(r)
-}
-
-func (r *isolationReconciler) policyChanged(ctx context.Context, policy *networkingv1.NetworkPolicy) error {
-	var pods corev1.PodList
-	err := r.cached.List(ctx, &pods, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy)
-	wakeAll(&r.pods, pods.Items)
-	return err
+		Complete(&isolationReconciler{shared})
 }
 
 func (r *isolationReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -39,7 +39,12 @@ func (c *core) planPod(ctx context.Context, request runnerpod.Request) (*corev1.
 func (c *core) complete(ctx context.Context, request *runnerpod.Request) error {
 	request.ManagerKey = c.Keys.Current()
 	if name := request.Runner.PodTemplateName; name != "" {
-		template, err := usable[corev1.PodTemplate](ctx, c.cached, "PodTemplate", types.NamespacedName{Namespace: request.Namespace, Name: string(name)})
+		// A pool is planned for each of its runs, and corrects itself. Other owners get one chance.
+		reader := c.live
+		if request.Owner.Role == runnerpod.RolePool {
+			reader = c.cached
+		}
+		template, err := usable[corev1.PodTemplate](ctx, reader, "PodTemplate", types.NamespacedName{Namespace: request.Namespace, Name: string(name)})
 		if err != nil {
 			return err
 		}

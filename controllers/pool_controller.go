@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -37,7 +36,7 @@ func setUpPools(mgr manager.Manager, shared *core) error {
 	r := &poolReconciler{core: shared, memories: map[types.NamespacedName]*poolMemory{}}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.CommandPool{}).
-		Watches(&corev1.PodTemplate{}, onEvent(r.templateChanged)).
+		Watches(&corev1.PodTemplate{}, wakeNamespace(shared, &v1alpha1.CommandPoolList{})).
 		// The pods of a pool that was deleted while no manager ran are all that is left to start from.
 		Watches(&corev1.Pod{}, onEvent(func(_ context.Context, pod *corev1.Pod) error {
 			if owner := ownerParty(pod); owner.Role == runnerpod.RolePool {
@@ -48,13 +47,6 @@ func setUpPools(mgr manager.Manager, shared *core) error {
 		WatchesRawSource(&shared.wakers.pools).
 		WithOptions(controllerOptions(4)).
 		Complete(r)
-}
-
-func (r *poolReconciler) templateChanged(ctx context.Context, template *corev1.PodTemplate) error {
-	var pools v1alpha1.CommandPoolList
-	err := r.cached.List(ctx, &pools, client.InNamespace(template.Namespace), client.UnsafeDisableDeepCopy)
-	wakeAll(&r.wakers.pools, pools.Items)
-	return err
 }
 
 func (r *poolReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -2,9 +2,12 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,6 +61,21 @@ func onEvent[T client.Object](react func(ctx context.Context, object T) error) h
 			logMissedWake(ctx, client.ObjectKeyFromObject(object), react(ctx, typed))
 		}
 		return nil
+	})
+}
+
+// wakeNamespace queues every object of the list's kind in the namespace of the one that changed.
+func wakeNamespace(c *core, kind client.ObjectList) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+		list, _ := kind.DeepCopyObject().(client.ObjectList)
+		err := c.cached.List(ctx, list, client.InNamespace(changed.GetNamespace()), client.UnsafeDisableDeepCopy)
+		logMissedWake(ctx, client.ObjectKeyFromObject(changed), errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {
+			if object, ok := item.(client.Object); ok {
+				requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+			}
+			return nil
+		})))
+		return requests
 	})
 }
 

@@ -31,6 +31,7 @@ func setUpWorkspaces(mgr manager.Manager, shared *core) error {
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.CommandWorkspace{}).
 		Watches(&v1alpha1.CommandRun{}, onEvent(r.runChanged)).
+		Watches(&corev1.PodTemplate{}, wakeNamespace(shared, &v1alpha1.CommandWorkspaceList{})).
 		WatchesRawSource(&shared.wakers.workspaces).
 		WithOptions(controllerOptions(8)).
 		Complete(r)

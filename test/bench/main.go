@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,6 +67,9 @@ func run(ctx context.Context, opts options) (err error) {
 	if len(selected) == 0 {
 		return fmt.Errorf("no scenario matches %q; -h lists them", opts.selected)
 	}
+	if err := preferOwnPlugin(); err != nil {
+		return err
+	}
 	b, err := connect(ctx)
 	if err != nil {
 		return err
@@ -102,4 +106,13 @@ func measureAll(ctx context.Context, b *bench, selected []scenario, samples int)
 		}
 	}
 	return results, failures
+}
+
+// preferOwnPlugin makes kubectl find the plugin that was built beside this program.
+func preferOwnPlugin() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return os.Setenv("PATH", filepath.Dir(self)+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
