@@ -70,8 +70,7 @@ func assemble(root install.Root) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	// If this fails, so does the first run, which then says why.
-	go func() { _ = supervisor.Warm() }()
+	supervisor.Warm()
 	containerDir, err := os.Getwd()
 	if err != nil {
 		return nil, err

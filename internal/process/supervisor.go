@@ -56,13 +56,18 @@ func NewSupervisor() (*Supervisor, error) {
 	return s, nil
 }
 
-// Warm starts a spare shepherd, so that the first command need not wait for one.
-func (s *Supervisor) Warm() error {
-	spare, err := s.spawn()
-	if err == nil {
-		s.keepSpare(spare)
-	}
-	return err
+// Warm readies a spare shepherd in the background, so that the next command need not wait for one. If
+// that fails, so may that command, which then says why.
+func (s *Supervisor) Warm() {
+	go func() {
+		spare, err := s.takeSpare(), error(nil)
+		if spare == nil {
+			spare, err = s.spawn()
+		}
+		if err == nil {
+			s.keepSpare(spare)
+		}
+	}()
 }
 
 // Start hands a command to a shepherd. An error means that the command did not run; so does a

@@ -84,6 +84,7 @@ func (t *Tree) Release() {
 		release()
 	} else {
 		go release()
+		t.supervisor.Warm()
 	}
 }
 

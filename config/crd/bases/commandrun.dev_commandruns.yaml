@@ -166,9 +166,6 @@ spec:
                   required:
                   - name
                   type: object
-                  x-kubernetes-validations:
-                  - message: set value or valueFrom, not both
-                    rule: '!has(self.valueFrom) || !has(self.value)'
                 maxItems: 1024
                 type: array
                 x-kubernetes-list-type: atomic
@@ -363,6 +360,10 @@ spec:
                 ? self.command.map(a, size(a)).sum() : 0) + (has(self.env) ? self.env.map(e,
                 size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() : 0) <=
                 229376'
+            - message: give each variable of env a value or a valueFrom, not both
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !has(self.env) || self.env.all(e, !has(e.valueFrom)
+                || !has(e.value))
             - message: 'the spec is immutable, except ttlSecondsAfterFinished and
                 cancel (false to true): create a run with a new name'
               rule: 'self == oldSelf || ((has(self.command) ? has(oldSelf.command)
