@@ -2,9 +2,11 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -77,6 +79,10 @@ func newInformer(source toolscache.ListerWatcher, example runtime.Object, resync
 				// The limit is ignored for resource version "0".
 				options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", runsPerPage
 				page, err := whole.ListWithContext(ctx, options)
+				if apierrors.IsResourceExpired(err) {
+					// Told the cause, the pager would ask once without a limit, and take one page for the whole.
+					return nil, errors.New("the list of runs expired between two pages")
+				}
 				if runs, ok := page.(*v1alpha1.CommandRunList); ok && err == nil {
 					for index := range runs.Items {
 						slim(&runs.Items[index])

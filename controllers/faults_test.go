@@ -252,13 +252,23 @@ var _ = Describe("the manager", func() {
 		Expect(onRuns.Load()).To(BeEquivalentTo(2))
 	})
 
-	It("keeps less output when the cluster's limit is lower than etcd's default", func() {
-		startManager(intercept(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-			if request.ContentLength > 50_000 {
+	limitSize := func(limit int64) func(*setup) {
+		return intercept(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if request.ContentLength > limit {
 				return &http.Response{StatusCode: http.StatusRequestEntityTooLarge, Body: http.NoBody, Header: http.Header{}}, nil
 			}
 			return next.RoundTrip(request)
-		}))
+		})
+	}
+
+	It("stores the verdict when nothing else fits", func() {
+		startManager(limitSize(5000))
+		run := ns.Run(kit.Spec{Runner: local, Script: "for i in $(seq 30); do sleep 300." + strings.Repeat("0", 200) + " & done; wait", TimeoutSeconds: 3})
+		Expect(run).To(And(kit.HaveVerdict(v1alpha1.ReasonDeadlineExceeded), kit.HaveCondition(v1alpha1.ConditionTruncated, "OutputMayBeMissing")))
+	})
+
+	It("keeps less output when the cluster's limit is lower than etcd's default", func() {
+		startManager(limitSize(50_000))
 		run := ns.Run(kit.Spec{Runner: local, Script: "seq 15000"})
 		Expect(run.Status.Stdout).To(And(HaveField("Text", HaveSuffix("15000\n")), HaveField("OmittedBytes", BeNumerically(">", 30_000))))
 	})

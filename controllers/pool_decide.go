@@ -63,7 +63,7 @@ func (f poolFacts) decide() poolStep {
 			step.discard(one, f.memory.used[one.pod.Name])
 			leaving++
 		case f.planned == nil || runnerpod.Revision(one.pod) != runnerpod.Revision(f.planned):
-			step.dismiss(one)
+			step.dismiss(one, false)
 			leaving++
 		default:
 			unused = append(unused, one)
@@ -83,7 +83,7 @@ func (f poolFacts) resize(step *poolStep, unused, spent []member, leaving int) {
 	for index, one := range unused {
 		switch {
 		case index >= wanted:
-			step.dismiss(one)
+			step.dismiss(one, true)
 		case one.view.Unused():
 			step.warm++
 		case runnerpod.Trouble(one.pod) != "" || one.view.Silence >= briefSilence:
@@ -103,13 +103,15 @@ func (f poolFacts) resize(step *poolStep, unused, spent []member, leaving int) {
 	}
 }
 
-// dismiss gets rid of an unused pod without a race. One that has an agent may be claimed at any
-// moment, by another leader too, so the agent must agree first.
-func (s *poolStep) dismiss(one member) {
-	if _, reachable := runnerpod.EndpointOf(one.pod); reachable {
-		s.retire = append(s.retire, one)
-	} else {
+// dismiss gets rid of an unused pod without a race. One that has an agent, or is on offer and about to
+// have one, may be claimed at any moment, by another leader too, so the agent must agree first.
+func (s *poolStep) dismiss(one member, onOffer bool) {
+	_, reachable := runnerpod.EndpointOf(one.pod)
+	starting := one.view.Problem != nil && !runnerpod.HasStarted(one.pod)
+	if !reachable || (starting && (!onOffer || runnerpod.Trouble(one.pod) != "")) {
 		s.remove = append(s.remove, one)
+	} else {
+		s.retire = append(s.retire, one)
 	}
 }
 

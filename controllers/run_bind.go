@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/agentapi"
@@ -102,7 +102,9 @@ func (r *runReconciler) placeInOwnPod(ctx context.Context, run *v1alpha1.Command
 		return runner{}, err
 	}
 	if pod == nil {
-		return runner{}, r.createOwnPod(ctx, runnerpod.Request{Namespace: run.Namespace, Owner: owner, Runner: run.Spec.Runner})
+		return runner{}, r.createOwnPod(ctx, runnerpod.Request{
+			Namespace: run.Namespace, Owner: owner, Runner: run.Spec.Runner, RunGraceSeconds: ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0),
+		})
 	}
 	switch view := r.view(pod); {
 	case pod.DeletionTimestamp != nil:
@@ -149,7 +151,7 @@ func (r *runReconciler) workspaceRunner(ctx context.Context, run *v1alpha1.Comma
 	if ready := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Message != "" {
 		state = ": " + ready.Message
 	}
-	if isStalled(workspace.Status.Conditions) {
+	if isStalledFor(workspace, run, r.Clock.Now()) {
 		return runner{}, obstacle.Refused(fmt.Sprintf("the workspace %q takes no runs%s", workspace.Name, state))
 	}
 	// Only a pod that the workspace has recorded may get files, or its loss could go unnoticed.
@@ -181,6 +183,9 @@ func (r *runReconciler) workspaceOf(ctx context.Context, run *v1alpha1.CommandRu
 	return workspace, err
 }
 
-func isStalled(all []metav1.Condition) bool {
-	return meta.IsStatusConditionTrue(all, v1alpha1.ConditionStalled)
+// isStalledFor gives a refused workspace a moment to look again, as a new run makes it do: the user may
+// just have applied the fix.
+func isStalledFor(workspace *v1alpha1.CommandWorkspace, run *v1alpha1.CommandRun, now time.Time) bool {
+	stalled := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionStalled)
+	return stalled != nil && (stalled.Reason != v1alpha1.ReasonRefused || now.After(after(run.CreationTimestamp.Time, time.Second)))
 }

@@ -157,7 +157,8 @@ func (b boundRun) decideWithoutAgent() runStep {
 		return runStep{}
 	case b.podIsLeaving() && death != nil:
 		return b.podWasDeleted()
-	case death != nil && death.OutOfMemory:
+	// In a workspace, another run may have killed the agent before it read this one's order.
+	case death != nil && death.OutOfMemory && (b.report != nil || b.run.Spec.WorkspaceName == ""):
 		return ends(verdict.ContainerOutOfMemory(b.report))
 	case runnerpod.Failure(b.pod) != "":
 		return b.lost("failed: " + runnerpod.Failure(b.pod))
@@ -165,7 +166,7 @@ func (b boundRun) decideWithoutAgent() runStep {
 		return b.lost("lost its agent: " + death.Detail)
 	case b.view.Connected && b.now.Sub(b.view.Since) >= obituaryWait:
 		return b.lost("has restarted its container")
-	case b.agentIsSilent() || (!reachable && b.now.After(b.overdue())):
+	case b.agentIsSilent() || ((!reachable || !runnerpod.HasStarted(b.pod)) && b.now.After(b.overdue())):
 		return b.lost(fmt.Sprintf("does not answer: %v", cmp.Or(b.view.Problem, error(waitingForAgent(b.pod, b.view)))))
 	default:
 		return runStep{recheck: time.Second}

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -26,11 +27,11 @@ var _ = ginkgo.Describe("a bound run", func() {
 	killed := func(at time.Duration) corev1.ContainerState {
 		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(epoch.Add(at))}}
 	}
-	fine := corev1.ContainerStatus{}
+	fine := corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 
 	ginkgo.DescribeTable("ends as",
 		func(elapsed time.Duration, view dispatch.View, container corev1.ContainerStatus, want string) {
-			installed := corev1.ContainerStatus{Name: runnerpod.InstallerName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: "key"}}}
+			installed := corev1.ContainerStatus{Name: runnerpod.InstallerName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: strings.Repeat("A", 43) + "="}}}
 			step := boundRun{
 				run: &v1alpha1.CommandRun{
 					ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(epoch)},

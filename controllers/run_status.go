@@ -54,6 +54,11 @@ func (r *runReconciler) finish(ctx context.Context, run *v1alpha1.CommandRun, ou
 		if isTooLarge(err) && budget > 0 {
 			continue
 		}
+		if isTooLarge(err) {
+			outcome = outcome.Bare()
+			status = outcome.Status(run, 0, r.Clock.Now())
+			err = r.write(ctx, run, status)
+		}
 		if err == nil {
 			r.announce(ctx, run, outcome, &status)
 		}

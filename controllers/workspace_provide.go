@@ -19,6 +19,10 @@ const errStorageLost = obstacle.Refused("the claim that held its files was delet
 // providePod takes the next step towards a pod. It always returns an error: what to wait for, if
 // nothing failed.
 func (r *workspaceReconciler) providePod(ctx context.Context, workspace *v1alpha1.CommandWorkspace, status *v1alpha1.CommandWorkspaceStatus) error {
+	if workspace.Labels[restoredLabel] != "" && status.ClaimUID == "" {
+		return obstacle.Refused("it was restored from a backup without its status, and cannot tell which claim had its files; " +
+			"to start it empty: kubectl label -n " + workspace.Namespace + " cmdws " + workspace.Name + " " + restoredLabel + "-")
+	}
 	if workspace.Spec.PoolName != "" {
 		return r.adoptFromPool(ctx, workspace)
 	}

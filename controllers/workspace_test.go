@@ -93,6 +93,19 @@ var _ = Describe("a workspace", func() {
 		Eventually(kit.Latest(ns, workspace)).Should(kit.HaveCondition(v1alpha1.ConditionStalled, v1alpha1.ReasonStorageLost))
 	})
 
+	It("takes the first run after a refusal's fix", func() {
+		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{Spec: workspaceSpec{Runner: v1alpha1.Runner{Image: local.Image, Network: v1alpha1.NetworkCluster}}})
+		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, v1alpha1.AllowClusterNetworkLabel))
+		Expect(ns.Change(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}}, `{"metadata": {"labels": {"`+v1alpha1.AllowClusterNetworkLabel+`": "true"}}}`)).To(Succeed())
+		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.Print(""))
+	})
+
+	It("does not start empty after a restore from a backup", func() {
+		restored := metav1.ObjectMeta{Labels: map[string]string{"velero.io/restore-name": "r"}}
+		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{ObjectMeta: restored, Spec: workspaceSpec{Runner: local, Storage: storage}})
+		Eventually(kit.Latest(ns, workspace)).Should(kit.HaveCondition(v1alpha1.ConditionStalled, v1alpha1.ReasonRefused, "restored"))
+	})
+
 	It("is suspended only when idle, and resumed by a run or on request", func() {
 		workspace := ns.Workspace(workspaceSpec{Runner: local, Storage: storage})
 		suspended := kit.HaveCondition(v1alpha1.ConditionReady, v1alpha1.ReasonSuspended)

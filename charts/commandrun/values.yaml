@@ -30,10 +30,10 @@ rbac:
 runner:
   # Names of the secrets, in each user's namespace, that pull the image above.
   imagePullSecrets: []
-  # For a pod made from `image`, where neither its spec nor a LimitRange says.
+  # Where neither the spec nor a LimitRange says. A pod made from a template gets only the requests.
   resources:
-    requests: {cpu: 10m, memory: 128Mi}
-    limits: {cpu: "2", memory: 1Gi}
+    requests: {cpu: 10m, memory: 128Mi, ephemeral-storage: "0"}
+    limits: {cpu: "2", memory: 1Gi, ephemeral-storage: 10Gi}
   # Deletes a finished run that sets no TTL of its own. -1 keeps it.
   ttlSecondsAfterFinished: -1
 

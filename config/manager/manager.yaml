@@ -47,8 +47,8 @@ spec:
             - --leader-elect
             - --agent-image=$(AGENT_IMAGE)
             - --agent-image-pull-policy=IfNotPresent
-            - --default-requests=cpu=10m,memory=128Mi
-            - --default-limits=cpu=2,memory=1Gi
+            - --default-requests=cpu=10m,ephemeral-storage=0,memory=128Mi
+            - --default-limits=cpu=2,ephemeral-storage=10Gi,memory=1Gi
             - --default-ttl-seconds=-1
             - --dns-cidrs=169.254.20.10/32
             - --health-probe-bind-address=:8081

@@ -103,7 +103,7 @@ var _ = Describe("a link", func() {
 			Eventually(refused.View).Should(HaveField("Problem", MatchError(MatchRegexp(problem))))
 			Expect(sessions.Load()).To(BeZero())
 		},
-		Entry("with another agent at a reused address", pairing{podReports: "another"}, identity.ErrWrongPeer.Error()),
+		Entry("with another agent at a reused address", pairing{podReports: identity.PublicKey(strings.Repeat("A", 43) + "=")}, identity.ErrWrongPeer.Error()),
 		Entry("with an agent that trusts another manager", pairing{agentTrusts: "another"}, "bad certificate"),
 		Entry("when the manager's key is lost", pairing{podTrusts: "another"}, keyring.SecretName),
 	)
@@ -125,12 +125,28 @@ var _ = Describe("a link", func() {
 				send(report(strconv.Itoa(number), 0))
 			}
 		}, "more than a pod can hold"),
-		Entry("too many bytes before its status", func(send func(*agentapi.Update)) {
+	)
+
+	It("keeps an agent that holds too much output, and only so much of that", func() {
+		full := link(sends(func(send func(*agentapi.Update)) {
 			for number := range 60 {
 				send(report(strconv.Itoa(number), 1_000_000))
 			}
-		}, "more than a pod can hold"),
-	)
+			send(hello)
+		}), pairing{})
+		Eventually(func() int { return len(full.Held()) }).Should(Equal(60))
+		kept := 0
+		for _, held := range full.Held() {
+			kept += len(held.Report.GetStdout().GetHead())
+		}
+		Expect(kept).To(BeNumerically("~", 40<<20, 1<<20))
+	})
+
+	It("counts no silence against a container that has not started", func() {
+		early := link(standin.Obedient("one"), pairing{agentTrusts: "another"})
+		Eventually(early.View).Should(HaveField("Problem", HaveOccurred()))
+		Consistently(early.View).Should(HaveField("Silence", BeZero()))
+	})
 
 	It("never blocks on an agent that reads nothing", func() {
 		var sessions atomic.Int32

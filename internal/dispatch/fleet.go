@@ -64,7 +64,7 @@ func (f *Fleet) Connect(ctx context.Context, pod *corev1.Pod) {
 	if f.links[name] == nil {
 		f.links[name] = &Link{pod: name, dialer: f.dialer, listener: f.listener, reports: map[reportKey]heldReport{}}
 	}
-	f.links[name].aim(ctx, target{pod.UID, endpoint}, known)
+	f.links[name].aim(ctx, target{pod.UID, endpoint}, known, runnerpod.HasStarted(pod))
 }
 
 // Disconnect ends the session with a pod that is gone. Its last reports stay until they are released,

@@ -70,11 +70,13 @@ type Link struct {
 	dialer   Dialer
 	listener Listener
 
-	mutex   sync.Mutex
-	target  target
-	stop    context.CancelFunc
-	view    View
-	session *session
+	mutex  sync.Mutex
+	target target
+	// expected is set once the target should have an agent. No silence counts before.
+	expected bool
+	stop     context.CancelFunc
+	view     View
+	session  *session
 	// reports outlive their agent, so that a run whose pod dies keeps its last snapshot.
 	reports     map[reportKey]heldReport
 	reportBytes int
@@ -140,9 +142,10 @@ func (l *Link) dropAllOf(agentID string) {
 }
 
 // aim dials a new target. A pod's status can lose its endpoint for a while, which changes nothing.
-func (l *Link) aim(ctx context.Context, next target, reachable bool) {
+func (l *Link) aim(ctx context.Context, next target, reachable, started bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	l.expected = started || (l.expected && next.podUID == l.target.podUID)
 	if next.podUID == l.target.podUID && (!reachable || next == l.target) {
 		return
 	}
@@ -151,6 +154,12 @@ func (l *Link) aim(ctx context.Context, next target, reachable bool) {
 		ctx, l.stop = context.WithCancel(ctx)
 		go l.maintain(ctx, next.endpoint)
 	}
+}
+
+func (l *Link) expectsAgent() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.expected
 }
 
 // hangUp reports whether the link holds no reports either.

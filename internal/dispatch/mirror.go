@@ -13,12 +13,14 @@ import (
 )
 
 // A pod's user may control its agent, so what one agent can make the manager hold is bounded. A
-// workspace that is full of runs with the largest output stays below both.
+// workspace that is full of runs with the largest output stays below all three.
 const (
 	maxReports     = 1024
+	maxOutputBytes = 40 << 20
 	maxReportBytes = 48 << 20
-	maxIDBytes     = 64
 )
+
+const maxIDBytes = 64
 
 var errMalformed = errors.New("the agent broke the protocol")
 
@@ -67,7 +69,7 @@ func (l *Link) mirrorStatus(from *session, status *agentapi.Status) (changed boo
 	now := time.Now()
 	l.view.Status, l.view.Heard = status, now
 	if opening {
-		l.session = from
+		l.session, l.expected = from, true
 		l.view.Connected, l.view.Since, l.view.Silence, l.view.Problem = true, now, 0, nil
 		l.dropAllOf(status.GetAgentId())
 		for _, entry := range from.opening {
@@ -86,6 +88,11 @@ func (l *Link) mirrorReport(from *session, report *agentapi.Report) (reported []
 	// Decoded, a list of empty messages takes a hundred times its size on the wire.
 	const bytesPerEntry = 128
 	entries := len(report.GetEnding().GetProcesses()) + len(report.GetEnding().GetWaits())
+	if max(l.reportBytes, from.openingBytes) > maxOutputBytes {
+		// The totals remain, so the status counts this output as omitted, and the pod retains it.
+		report.Stdout = &agentapi.Excerpt{TotalBytes: report.GetStdout().GetTotalBytes()}
+		report.Stderr = &agentapi.Excerpt{TotalBytes: report.GetStderr().GetTotalBytes()}
+	}
 	entry := heldReport{report, proto.Size(report) + bytesPerEntry*entries}
 	if l.session != from {
 		from.opening, from.openingBytes = append(from.opening, entry), from.openingBytes+entry.bytes

@@ -15,7 +15,7 @@ import (
 const (
 	// A starting agent is dialled eagerly, because every pause adds to a cold start.
 	eagerPause, eagerPeriod = 4 * time.Millisecond, 2 * time.Second
-	maxPause                = 2 * time.Second
+	startingPause, maxPause = 250 * time.Millisecond, 2 * time.Second
 	// sessionSilence is how long a session may go without even a heartbeat.
 	sessionSilence  = 3 * agentapi.HeartbeatInterval
 	maxQueuedOrders = 512
@@ -52,14 +52,16 @@ func (s *session) queue(order *agentapi.Order) {
 // maintain keeps a session open until ctx ends.
 func (l *Link) maintain(ctx context.Context, endpoint runnerpod.Endpoint) {
 	var lastTold time.Time
-	for failingSince := time.Now(); ctx.Err() == nil; {
+	for began, failingSince := time.Now(), time.Now(); ctx.Err() == nil; {
 		attempt := time.Now()
 		wasOpen, err := l.converse(ctx, endpoint)
 		silence := attempt.Sub(failingSince)
 		pause := pauseAfter(silence)
-		// A session that breaks at once is a failure too, or a faulty agent would be dialled in a loop.
-		if wasOpen && !errors.Is(err, errMalformed) {
-			failingSince, silence, pause = time.Now(), 0, max(0, time.Second/4-time.Since(attempt))
+		switch {
+		case wasOpen && !errors.Is(err, errMalformed):
+			failingSince, silence, pause = time.Now(), 0, max(0, startingPause-time.Since(attempt))
+		case !l.expectsAgent():
+			failingSince, silence, pause = time.Now(), 0, min(pauseAfter(time.Since(began)), startingPause)
 		}
 		l.noteFailure(ctx, silence, err)
 		if wasOpen || time.Since(lastTold) >= time.Second {

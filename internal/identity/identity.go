@@ -20,6 +20,12 @@ var ErrWrongPeer = errors.New("the peer holds an unexpected key")
 // PublicKey is a public key as text, fit for an argument, an annotation or a termination message.
 type PublicKey string
 
+// Valid reports whether the text has the form of a key.
+func (p PublicKey) Valid() bool {
+	raw, err := base64.StdEncoding.DecodeString(string(p))
+	return err == nil && len(raw) == ed25519.PublicKeySize
+}
+
 // Key is a private key, with the self-signed certificate that TLS needs to present it.
 type Key struct {
 	Public      PublicKey

@@ -23,6 +23,8 @@ const (
 	InstallerName = "commandrun-install"
 	// gracePeriodSeconds replaces Kubernetes' 30, which only a sidecar that ignores SIGTERM would use.
 	gracePeriodSeconds = 5
+	// reportSeconds is what an agent needs to hear of its pod's deletion and send a result.
+	reportSeconds = 2
 )
 
 // Builder holds what all runner pods of one installation share.
@@ -44,6 +46,8 @@ type Request struct {
 	// ClaimName holds the workspace and home directories, if it is set.
 	ClaimName  string
 	ManagerKey identity.PublicKey
+	// RunGraceSeconds is the grace period of the run that owns the pod, which must outlast it.
+	RunGraceSeconds int32
 }
 
 // Build returns the pod, without a name. The pod is only an idle agent: no command is in it.
@@ -57,7 +61,7 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 		Spec:       template.Spec,
 	}
 	mark(pod, request)
-	b.configure(&pod.Spec, request.Owner.Role)
+	b.configure(&pod.Spec, request)
 	runAgent(&pod.Spec.Containers[0], request.ManagerKey)
 	pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, b.installer(&pod.Spec))
 	addVolumes(pod, request.ClaimName)
@@ -143,13 +147,14 @@ func mark(pod *corev1.Pod, request Request) {
 	}
 }
 
-func (b Builder) configure(spec *corev1.PodSpec, role Role) {
-	if spec.RestartPolicy = corev1.RestartPolicyAlways; role == RoleRun {
+func (b Builder) configure(spec *corev1.PodSpec, request Request) {
+	if spec.RestartPolicy = corev1.RestartPolicyAlways; request.Owner.Role == RoleRun {
 		spec.RestartPolicy = corev1.RestartPolicyNever
 	}
 	if grace := spec.TerminationGracePeriodSeconds; grace == nil || *grace == corev1.DefaultTerminationGracePeriodSeconds {
 		spec.TerminationGracePeriodSeconds = new(int64(gracePeriodSeconds))
 	}
+	spec.TerminationGracePeriodSeconds = new(max(*spec.TerminationGracePeriodSeconds, int64(request.RunGraceSeconds)+reportSeconds))
 	if spec.ServiceAccountName == "" && spec.AutomountServiceAccountToken == nil {
 		spec.AutomountServiceAccountToken = new(false)
 	}

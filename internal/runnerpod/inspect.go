@@ -23,10 +23,10 @@ type Endpoint struct {
 
 // EndpointOf returns the endpoint as soon as the init container has reported the agent's key, about a
 // second before the kubelet calls the pod running. A command can write the main container's
-// termination message, but not this one.
+// termination message, but not this one; a kubelet that has lost it reports a sentence of its own.
 func EndpointOf(pod *corev1.Pod) (Endpoint, bool) {
 	installed := findStatus(pod.Status.InitContainerStatuses, InstallerName).State.Terminated
-	if pod.Status.PodIP == "" || installed == nil || installed.ExitCode != 0 || installed.Message == "" {
+	if pod.Status.PodIP == "" || installed == nil || installed.ExitCode != 0 || !identity.PublicKey(installed.Message).Valid() {
 		return Endpoint{}, false
 	}
 	return Endpoint{
@@ -34,6 +34,12 @@ func EndpointOf(pod *corev1.Pod) (Endpoint, bool) {
 		AgentKey:   identity.PublicKey(installed.Message),
 		ManagerKey: identity.PublicKey(pod.Annotations[managerKeyAnnotation]),
 	}, true
+}
+
+// HasStarted reports whether the kubelet has ever started the agent's container. Until then, other init
+// containers and the image's pull may take any time.
+func HasStarted(pod *corev1.Pod) bool {
+	return commandStatus(pod).State.Running != nil || LastDeath(pod) != nil
 }
 
 // Death is the end of an agent's container.

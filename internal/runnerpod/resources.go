@@ -39,7 +39,7 @@ func fillResources(asked *v1alpha1.Resources, ranges []corev1.LimitRange, defaul
 		if has(defaults.Limits, name) {
 			filled.Limits[name] = limit
 		}
-		if !request.IsZero() {
+		if !request.IsZero() || has(defaults.Requests, name) {
 			filled.Requests[name] = request
 		}
 	}

@@ -76,6 +76,19 @@ var _ = Describe("a template's pod", func() {
 		Expect(yaml.Marshal(pod.Spec.Containers[0].Resources)).To(MatchYAML("{requests: {cpu: 10m}, limits: {memory: 64Mi}}"))
 	})
 
+	It("has its home on the claim, and outlasts its run's grace period", func() {
+		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{}]}")), ClaimName: "c", RunGraceSeconds: 60})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(pod.Spec.Containers[0].Env).To(ConsistOf(corev1.EnvVar{Name: "HOME", Value: podlayout.HomeDir}))
+		Expect(pod.Spec.TerminationGracePeriodSeconds).To(HaveValue(BeNumerically(">", 60)))
+	})
+
+	It("has no endpoint when the kubelet has lost the agent's key", func() {
+		pod := parse[corev1.Pod](`status: {podIP: 127.0.0.1, initContainerStatuses: [{name: commandrun-install, state: {terminated: {message: Unable to get it}}}]}`)
+		_, reachable := runnerpod.EndpointOf(&pod)
+		Expect(reachable).To(BeFalse())
+	})
+
 	It("repeats its Secret variables for the agent to mask", func() {
 		pod, err := fromTemplate(`{containers: [{name: a, env: [{name: A, value: a}, {name: B, valueFrom: {secretKeyRef: {name: s, key: k}}}],
 			envFrom: [{configMapRef: {name: c}}, {secretRef: {name: s}}]}]}`)

@@ -60,6 +60,10 @@ func addClaim(spec *corev1.PodSpec, claimName string) {
 	if spec.SecurityContext == nil {
 		spec.SecurityContext = &corev1.PodSecurityContext{}
 	}
+	// The image's own home, such as /root, would not outlive the pod.
+	if env := &spec.Containers[0].Env; !slices.ContainsFunc(*env, func(variable corev1.EnvVar) bool { return variable.Name == "HOME" }) {
+		*env = append(*env, corev1.EnvVar{Name: "HOME", Value: podlayout.HomeDir})
+	}
 	// A new volume belongs to root. Changing it only once leaves the modes that commands chose alone.
 	if spec.SecurityContext.FSGroup == nil {
 		spec.SecurityContext.FSGroup = new(int64(defaultUser))

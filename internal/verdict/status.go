@@ -24,6 +24,12 @@ type Verdict struct {
 	Incomplete string
 }
 
+// Bare returns the verdict alone, for a run whose spec and metadata leave no room for more.
+func (v Verdict) Bare() Verdict {
+	v.Message, v.Report, v.Incomplete = capture.Clip(v.Message, maxWordBytes*2), nil, "the run is too large to hold its output"
+	return v
+}
+
 // Active returns the status of a run that is Pending or Running, keeping its binding.
 func Active(run *v1alpha1.CommandRun, reason, message string, now time.Time) v1alpha1.CommandRunStatus {
 	return withConditions(run, binding(run), now,
