@@ -68,7 +68,7 @@ linters:
       - path: ^internal/process/
         linters: [forbidigo]
       - path: ^internal/process/ # Running what the user names, through raw system calls, is its job.
-        text: ^G(103|204|703)
+        text: ^G(103|204|702|703)
       - path: (_test\.go$|^test/|^hack/)
         linters: [forbidigo, gosec]
       - path: _test\.go$

@@ -13,7 +13,6 @@ import (
 const (
 	maxProcessors = 2
 	spareThreads  = 16
-	lastSignal    = 64
 )
 
 // hardenInit puts PID 1 beyond the reach of its commands, and returns the ID of its last thread.
@@ -26,23 +25,6 @@ func hardenInit() (lastThread int, err error) {
 	}
 	makeSpareThreads()
 	return slices.Max(append(numberedEntries("/proc/self/task"), 1)), nil
-}
-
-// dropSignalHandlers restores PID 1's immunity: the kernel discards the signals that it has no
-// handler for, but Go installs one for each, and some of them crash on purpose.
-func dropSignalHandlers() error {
-	needed := []unix.Signal{unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGTERM, unix.SIGURG}
-	var defaultAction [4]uint64
-	for number := unix.Signal(1); number <= lastSignal; number++ {
-		if slices.Contains(needed, number) {
-			continue
-		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&defaultAction)), 0, lastSignal/8, 0, 0)
-		if errno != 0 {
-			return fmt.Errorf("resetting signal %d: %w", number, errno)
-		}
-	}
-	return nil
 }
 
 // makeSpareThreads fills the runtime's pool now, because Go dies when it cannot make a thread, and a

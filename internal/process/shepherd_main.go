@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/signal"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -33,10 +32,8 @@ func RunShepherdIfAsked() {
 func runShepherd(lastAgentThread string) error {
 	// Commands inherit the seccomp filter from the thread that forks them.
 	runtime.LockOSThread()
-	// Catching every signal keeps the shepherd alive and, unlike ignoring, does not reach commands.
-	signal.Notify(make(chan os.Signal, 1))
 	lastThread, err := strconv.Atoi(lastAgentThread)
-	if err != nil {
+	if err := errors.Join(err, catchSignals()); err != nil {
 		return err
 	}
 	protectLimits(lastThread)
