@@ -22,7 +22,7 @@ var (
 	workspaceCount = flag.Int("workspaces", 150, "how many workspaces live at once")
 	floodCount     = flag.Int("flood", 2000, "how many runs one namespace has waiting")
 	hungCount      = flag.Int("hung", 40, "how many agents of one namespace hang")
-	sampleCount    = flag.Int("samples", 300, "how many runs make one median")
+	sampleCount    = flag.Int("samples", 1500, "how many runs make one median; enough to span the API server's garbage collections")
 )
 
 func init() {
