@@ -97,6 +97,9 @@ func (b boundRun) decide() runStep {
 	switch {
 	case b.report.GetEnding() != nil:
 		return b.decideOnResult()
+	case b.pod == nil:
+		// After a forced deletion the agent may still answer, but its session is about to be closed.
+		return b.podWasDeleted()
 	case b.view.Serves(b.run.Status.AgentID):
 		return b.decideWithAgent()
 	default:
@@ -147,14 +150,11 @@ func (b boundRun) decideWithAgent() runStep {
 }
 
 func (b boundRun) decideWithoutAgent() runStep {
-	if b.pod == nil {
-		return b.podWasDeleted()
-	}
 	_, reachable := runnerpod.EndpointOf(b.pod)
 	switch death := b.death(); {
 	case !b.view.Connected && b.view.Problem == nil && reachable:
 		// No dial has failed yet: this manager has only just started.
-		return runStep{}
+		return runStep{recheck: briefSilence}
 	case b.podIsLeaving() && death != nil:
 		return b.podWasDeleted()
 	// In a workspace, another run may have killed the agent before it read this one's order.

@@ -29,6 +29,11 @@ var _ = ginkgo.Describe("a bound run", func() {
 	}
 	fine := corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 
+	ginkgo.It("is Lost once its pod is gone, even if the agent still answers", func() {
+		step := boundRun{run: &v1alpha1.CommandRun{Status: v1alpha1.CommandRunStatus{AgentID: "ours"}}, view: agent("ours", 0), handedOver: true}.decide()
+		gomega.Expect(step.outcome).To(gomega.HaveField("Message", gomega.ContainSubstring("was deleted")))
+	})
+
 	ginkgo.DescribeTable("ends as",
 		func(elapsed time.Duration, view dispatch.View, container corev1.ContainerStatus, want string) {
 			installed := corev1.ContainerStatus{Name: runnerpod.InstallerName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: strings.Repeat("A", 43) + "="}}}
