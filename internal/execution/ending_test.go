@@ -24,10 +24,15 @@ var _ = DescribeTable("a command's own end",
 	Entry("a signal to its group", `kill 0; sleep 300`, 143, "SIGTERM"),
 	Entry("not an orphan's", `(exit 9) & (sh -c 'exit 8' &); sleep 0.1; exit 7`, 7, ""),
 	Entry("after it killed its parent", `kill -9 $PPID; sleep 0.1; exit 5`, 5, ""),
-	Entry("just after it killed its parent", `kill -9 $PPID; exit 5`, 5, ""),
 	Entry("after it stopped its parent", `kill -STOP $PPID; exit 6`, 6, ""),
 	Entry("after it signalled its parent", `for s in TERM INT HUP QUIT SEGV ABRT TSTP; do kill -$s $PPID; done; exit 4`, 4, ""),
 )
+
+var _ = It("sees the exit of a command that has only just killed its parent, whichever the kernel reports first", func() {
+	for range 200 {
+		Expect(run(script(`kill -9 $PPID; exit 5`))).To(endWith(agentapi.Ending_EXITED, 5))
+	}
+})
 
 var _ = It("does not pass on the limits that a command set on its parent", func() {
 	Expect(run(script(`prlimit --pid $PPID --nofile=20:20`))).To(succeedWith(""))

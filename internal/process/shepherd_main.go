@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -130,27 +129,21 @@ func forkCommand(next request, files []int) (int, error) {
 	})
 }
 
-// childInfo is the start of siginfo_t for SIGCHLD on 64-bit Linux, which x/sys leaves opaque.
-type childInfo struct {
-	_, _, code, _  int32
-	pid, _, status int32
-}
-
 // peekEndedChild waits for a child to end and leaves it a zombie. It fails when there is no child.
 func peekEndedChild() (pid int, status unix.WaitStatus, usage unix.Rusage, err error) {
 	const exited, trapped = 1, 4 // CLD_EXITED, CLD_TRAPPED
-	var info unix.Siginfo
-	for child := (*childInfo)(unsafe.Pointer(&info)); ; {
-		switch err = unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, &usage); {
-		case errors.Is(err, unix.EINTR):
-		case child.code == trapped && err == nil:
+	for {
+		switch child, err := peekChild(0, &usage); {
+		case err != nil:
+			return 0, 0, usage, err
+		case child.code == trapped:
 			// The child asked its parent to trace it, and has only stopped for a signal. It gets that signal.
 			_, _ = unix.Wait4(int(child.pid), nil, unix.WALL, nil)
 			_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(child.pid), 0, uintptr(child.status), 0, 0)
 		case child.code == exited:
-			return int(child.pid), unix.WaitStatus(child.status << 8), usage, err
+			return int(child.pid), unix.WaitStatus(child.status << 8), usage, nil
 		default:
-			return int(child.pid), unix.WaitStatus(child.status), usage, err
+			return int(child.pid), unix.WaitStatus(child.status), usage, nil
 		}
 	}
 }

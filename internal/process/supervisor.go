@@ -7,7 +7,6 @@
 package process
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -181,46 +180,4 @@ func (s *Supervisor) treesWhere(matches func(*Tree) bool) []*Tree {
 		}
 	}
 	return found
-}
-
-// reap handles every child that has changed, since one SIGCHLD can stand for many.
-func (s *Supervisor) reap() {
-	for {
-		var status unix.WaitStatus
-		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, &usage)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if pid <= 0 {
-			break
-		}
-		if !status.Stopped() {
-			s.childEnded(pid, status, &usage)
-		} else if s.isShepherd(pid) {
-			_ = unix.Kill(pid, unix.SIGCONT)
-		}
-	}
-	for _, tree := range s.treesWhere(func(tree *Tree) bool { return tree.orphaned.Load() }) {
-		tree.noteIfEmpty()
-	}
-}
-
-func (s *Supervisor) childEnded(pid int, status unix.WaitStatus, usage *unix.Rusage) {
-	s.mutex.Lock()
-	dead := s.shepherds[pid]
-	delete(s.shepherds, pid)
-	s.removeSpare(dead)
-	s.mutex.Unlock()
-	if dead == nil {
-		for _, tree := range s.treesWhere(func(tree *Tree) bool { return tree.leader() == pid }) {
-			tree.noteExit(Exit{Status: status}, Usage{}.plus(usage))
-		}
-		return
-	}
-	// Its last words say which of the children that we have just adopted is the command.
-	<-dead.silent
-	if tree := dead.tree.Load(); tree != nil {
-		tree.adopt()
-	}
 }
