@@ -57,17 +57,26 @@ func parseFlags() (*settings, error) {
 	return s, nil
 }
 
-func listOf[T any](list *[]T, parse func(string) (T, error)) func(string) error {
+// eachItem makes a flag of a list that commas separate.
+func eachItem(take func(item string) error) func(string) error {
 	return func(text string) error {
 		for item := range strings.FieldsFuncSeq(text, func(char rune) bool { return char == ',' }) {
-			parsed, err := parse(item)
-			if err != nil {
+			if err := take(item); err != nil {
 				return err
 			}
-			*list = append(*list, parsed)
 		}
 		return nil
 	}
+}
+
+func listOf[T any](list *[]T, parse func(string) (T, error)) func(string) error {
+	return eachItem(func(item string) error {
+		parsed, err := parse(item)
+		if err == nil {
+			*list = append(*list, parsed)
+		}
+		return err
+	})
 }
 
 func asIs(text string) (string, error) {
@@ -82,14 +91,14 @@ func parseCIDR(text string) (netip.Prefix, error) {
 
 func quantities(list *corev1.ResourceList) func(string) error {
 	*list = corev1.ResourceList{}
-	return listOf(new([]resource.Quantity), func(item string) (resource.Quantity, error) {
+	return eachItem(func(item string) error {
 		name, amount, _ := strings.Cut(item, "=")
 		quantity, err := resource.ParseQuantity(amount)
 		if err != nil {
-			return quantity, fmt.Errorf("%q is not NAME=QUANTITY: %w", item, err)
+			return fmt.Errorf("%q is not NAME=QUANTITY: %w", item, err)
 		}
 		(*list)[corev1.ResourceName(name)] = quantity
-		return quantity, nil
+		return nil
 	})
 }
 

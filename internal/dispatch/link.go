@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"time"
 
@@ -134,7 +133,7 @@ func (l *Link) drop(key reportKey) {
 }
 
 func (l *Link) dropAllOf(agentID string) {
-	for key := range maps.Keys(l.reports) {
+	for key := range l.reports {
 		if key.agentID == agentID {
 			l.drop(key)
 		}
