@@ -10,7 +10,8 @@ ARCHES ?= amd64 arm64
 PACKAGES ?= ./...
 # Further flags for `go test` or the benchmark, such as ARGS='-ginkgo.focus=pool'.
 ARGS ?=
-TEST_FLAGS ?= -race
+# The race detector needs cgo, which Go switches off on a machine without a C compiler.
+TEST_FLAGS ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning no C compiler, so no race detector))
 
 TOOLS := bin/tools
 TAGS := e2e,chaos,load
@@ -20,10 +21,10 @@ release_image = dist/release/image_$(VERSION)_$(1).tar
 GO_BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
 
-.PHONY: help demo demo-down deploy-dev test e2e bench chaos load scale verify lint generate build plugin linux image images push dist clean
+.PHONY: help demo demo-down deploy-dev test test-oldest fresh e2e e2e-light bench chaos load scale verify lint generate build plugin linux image images push dist clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: deploy-dev plugin ## Start a cluster, install the chart, and show a first run
 	@hack/demo.sh
@@ -41,8 +42,20 @@ test: ## Run the unit and envtest suites; needs no root and no cluster
 	KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
 		go test $(TEST_FLAGS) -timeout 20m $(PACKAGES) $(ARGS)
 
-e2e: image plugin ## Run the end-to-end suite on a real node, through the chart
-	hack/cluster.sh with go test -tags e2e -count 1 -p 1 -timeout 30m -v ./test/e2e/... $(ARGS)
+test-oldest: ## Run those suites on the oldest API server that is supported
+	@hack/tools.sh envtest-oldest
+	KUBEBUILDER_ASSETS=$(CURDIR)/$(TOOLS)/envtest-oldest $(MAKE) test
+
+fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine that has nothing installed
+	hack/fresh.sh
+
+E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
+e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
+	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc
+	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
+
+e2e-light: image plugin ## Run the part of it that differs on a node that enforces no NetworkPolicy
+	hack/cluster.sh with $(E2E) ./test/e2e/platforms -ginkgo.label-filter any-node $(ARGS)
 
 chaos load: image plugin
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-$@} hack/cluster.sh with go test -tags $@ -count 1 -timeout 2h -v ./test/$@ $(ARGS)
@@ -57,7 +70,7 @@ bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the optio
 	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench $(ARGS)
 
 verify: lint ## Lint everything, and check that generated files are current
-	@hack/tools.sh actionlint helm kubectl
+	@hack/tools.sh actionlint shellcheck helm kubectl
 	go vet -tags $(TAGS) ./...
 	go mod tidy -diff
 	@# depguard sees direct imports only.
@@ -65,7 +78,8 @@ verify: lint ## Lint everything, and check that generated files are current
 	hack/generate.sh --check
 	$(TOOLS)/helm lint --strict --quiet --kube-version 1.31.0 charts/commandrun
 	$(TOOLS)/kubectl kustomize config/default >/dev/null
-	$(TOOLS)/actionlint
+	$(TOOLS)/shellcheck --check-sourced .ci/run hack/*.sh
+	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 
 lint: ## Run golangci-lint alone, on PACKAGES
 	@hack/tools.sh golangci-lint

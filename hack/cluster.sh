@@ -12,6 +12,7 @@
 #
 #   COMMANDRUN_CLUSTER   the cluster's name; several can run at once (commandrun)
 #   COMMANDRUN_DRIVER    a driver script (hack/kind.sh where Docker answers, else hack/node.sh)
+#   COMMANDRUN_NODE      light or full, for the native node: see node.sh
 #   HELM_FLAGS           further flags for `helm upgrade`, such as --set replicaCount=1
 source "$(dirname "$0")/lib.sh"
 
@@ -34,7 +35,7 @@ environment() {
 }
 
 deploy() {
-  local build flags
+  local build flags streams
   need helm kubectl
   say "loading the image"
   driver load "$ROOT/dist/image.tar"
@@ -44,15 +45,21 @@ deploy() {
   say "installing the chart"
   helm upgrade --install commandrun "$ROOT/charts/commandrun" --namespace $NAMESPACE --create-namespace \
     --reset-values --force-conflicts --set-string "podAnnotations.build=$build" ${flags[@]+"${flags[@]}"} >/dev/null
-  kubectl rollout status --namespace $NAMESPACE deployment/commandrun --timeout 3m >&2
-  if [[ -n $(kubectl get apiservice v1alpha1.streams.commandrun.dev --ignore-not-found -o name) ]]; then
-    kubectl wait --for condition=Available apiservice/v1alpha1.streams.commandrun.dev --timeout 1m >&2
-  fi
+  kubectl rollout status --namespace $NAMESPACE deployment/commandrun --timeout 3m >&2 || fail_deploy "the manager did not become ready"
+  streams=$(kubectl get service --namespace $NAMESPACE commandrun-streams --ignore-not-found -o name)
+  [[ -z $streams ]] || kubectl wait --for condition=Available apiservice/v1alpha1.streams.commandrun.dev --timeout 1m >&2 ||
+    fail_deploy "the streams API did not become available"
+}
+
+fail_deploy() {
+  report >&2 || true
+  die "$1"
 }
 
 # Once the cluster is gone, this is all that explains a failure.
 report() {
   kubectl get pods --all-namespaces -o wide
+  kubectl get events --namespace $NAMESPACE --field-selector type=Warning
   kubectl logs --namespace $NAMESPACE --selector app.kubernetes.io/name=commandrun --prefix --tail 100
 }
 
@@ -72,12 +79,13 @@ with() {
   "$@"
 }
 
-export COMMANDRUN_DRIVER=${COMMANDRUN_DRIVER:-$(choose_driver)}
+COMMANDRUN_DRIVER=${COMMANDRUN_DRIVER:-$(choose_driver)}
+export COMMANDRUN_DRIVER
 command=${1:-help}
 shift || true
 case $command in
   env) environment ;;
-  deploy | with) eval "$(environment)"; "$command" "$@" ;;
+  deploy | with) use_cluster; "$command" "$@" ;;
   up | down | exec | load | debian | crash) driver "$command" "$@" ;;
   *) usage ;;
 esac

@@ -2,7 +2,7 @@
 # Applies the first sample to the development cluster and prints its result.
 source "$(dirname "$0")/lib.sh"
 cd "$ROOT"
-eval "$(hack/cluster.sh env)"
+use_cluster
 
 sample=config/samples/run.yaml
 say "applying $sample"

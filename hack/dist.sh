@@ -3,7 +3,7 @@
 #
 #   VERSION        vX.Y.Z (the chart's own version)
 #   IMAGE          the repository that the chart and install.yaml will pull from
-#   DOWNLOAD_URL   where the archives will be served, for the krew manifest (their path on this machine)
+#   DOWNLOAD_URL   where the archives will be served, for the krew manifest; without it there is none
 source "$(dirname "$0")/lib.sh"
 cd "$ROOT"
 
@@ -19,7 +19,7 @@ plugins() {
   for platform in "${PLUGIN_PLATFORMS[@]}"; do
     GOOS=${platform%_*} GOARCH=${platform#*_} make plugin VERSION="$VERSION" PLUGIN_DIR="$WORK/$platform"
     cp LICENSE "$WORK/$platform/"
-    (cd "$WORK/$platform" && tar -czf "$ROOT/$OUT/$(plugin_archive "$platform")" -- *)
+    (cd "$WORK/$platform"; tar -czf "$ROOT/$OUT/$(plugin_archive "$platform")" -- *)
   done
 }
 
@@ -38,7 +38,7 @@ END
 }
 
 krew_manifest() {
-  local platform archive suffix
+  local platform archive suffix digest
   cat <<END
 apiVersion: krew.googlecontainertools.github.com/v1alpha2
 kind: Plugin
@@ -55,12 +55,13 @@ spec:
 END
   for platform in "${PLUGIN_PLATFORMS[@]}"; do
     archive=$(plugin_archive "$platform")
+    digest=$(sha256 "$OUT/$archive")
     suffix=$(GOOS=${platform%_*} go env GOEXE)
     cat <<END
     - selector:
         matchLabels: {os: ${platform%_*}, arch: ${platform#*_}}
-      uri: ${DOWNLOAD_URL:-file://$ROOT/$OUT}/$archive
-      sha256: "$(sha256 "$OUT/$archive" | cut -d' ' -f1)"
+      uri: ${DOWNLOAD_URL%/}/$archive
+      sha256: "${digest%% *}"
       bin: kubectl-cmdrun$suffix
 END
   done
@@ -68,6 +69,7 @@ END
 
 [[ $VERSION != dev ]] || VERSION=v$(sed -n 's/^version: //p' charts/commandrun/Chart.yaml)
 [[ $VERSION =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[-.0-9A-Za-z]+)?$ ]] || die "VERSION must look like v1.2.3, not $VERSION"
+[[ ${DOWNLOAD_URL:-} =~ ^(https?://.+)?$ ]] || die "krew downloads over HTTP only, so DOWNLOAD_URL cannot be $DOWNLOAD_URL"
 need helm kubectl
 rm -rf $OUT $WORK
 mkdir -p $OUT $WORK
@@ -75,7 +77,11 @@ chart
 install_yaml
 make images VERSION="$VERSION" IMAGE="$IMAGE"
 plugins
-krew_manifest >$OUT/cmdrun.yaml
-(cd $OUT && sha256 -- * >../checksums.txt && mv ../checksums.txt .)
+if [[ -n ${DOWNLOAD_URL:-} ]]; then
+  krew_manifest >$OUT/cmdrun.yaml
+else
+  say "no krew manifest: it needs DOWNLOAD_URL, where the archives will be served"
+fi
+(cd $OUT; sha256 -- * >../checksums.txt; mv ../checksums.txt .)
 rm -rf $WORK
 ls $OUT

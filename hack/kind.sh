@@ -1,21 +1,25 @@
 #!/usr/bin/env bash
-# The cluster driver for machines with Docker. cluster.sh describes the verbs.
+# The cluster driver for machines with Docker. cluster.sh describes the verbs. Its node is always a full one.
 #
 #   kind.sh up | down | env | exec COMMAND... | load TAR | debian | crash COMPONENT
 source "$(dirname "$0")/lib.sh"
 
 NODE=$CLUSTER-control-plane
+# kind's own default moves with its version, and kubelets from 1.35 on refuse a machine with cgroup v1.
+NODE_IMAGE=kindest/node:v$KUBERNETES@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
 export KUBECONFIG=$CLUSTER_DIR/kubeconfig
 
 up() {
+  local clusters
   need kind
   mkdir -p "$CLUSTER_DIR"
-  if kind get clusters | grep -x "$CLUSTER" >/dev/null; then
+  clusters=$(kind get clusters)
+  if grep --quiet --line-regexp "$CLUSTER" <<<"$clusters"; then
     kind export kubeconfig --name "$CLUSTER"
     return
   fi
   # The checkout is mounted at its own path, so that `exec` can run the programs built in it.
-  kind create cluster --name "$CLUSTER" --wait 3m --config - <<END
+  kind create cluster --name "$CLUSTER" --image "$NODE_IMAGE" --wait 3m --config - <<END
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 nodes:

@@ -1,19 +1,22 @@
 #!/usr/bin/env bash
 # Puts pinned programs into bin/tools. It needs no root.
 #
-#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, or envtest (for KUBEBUILDER_ASSETS)
+#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck or runsc;
+#                      or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
 source "$(dirname "$0")/lib.sh"
 
 BIN=$ROOT/bin/tools
+OLDEST_KUBERNETES=1.31.4
 
 # Leaves a right link alone, since another make may be using it.
 link() { [[ $(readlink "$BIN/$2") == "$1" ]] || ln -sfn "$1" "$BIN/$2"; }
 
 go_tool() {
-  local name=$1 package
-  [[ $BIN/$name -nt $ROOT/hack/tools/go.mod ]] && return
-  package=$(go -C "$ROOT/hack/tools" list tool | grep "/$name\$") || die "hack/tools/go.mod has no tool named $name"
+  local name=$1 tools package
+  [[ ! $BIN/$name -nt $ROOT/hack/tools/go.mod ]] || return 0
   say "building $name"
+  tools=$(go -C "$ROOT/hack/tools" list tool)
+  package=$(grep "/$name\$" <<<"$tools") || die "hack/tools/go.mod has no tool named $name"
   go -C "$ROOT/hack/tools" build -o "$BIN/$name" "$package"
   touch "$BIN/$name"
 }
@@ -21,39 +24,42 @@ go_tool() {
 # conda-forge has the API server for Linux only.
 use_conda() { [[ $(uname) == Linux ]] && have micromamba; }
 
-envtest() {
-  local dir=$CACHE/envtest
+envtest() { # envtest NAME VERSION
+  local dir=$CACHE/$1
   if use_conda; then
-    conda_install "$dir" kubernetes-{server,client}="$KUBERNETES" etcd
+    conda_install "$dir" kubernetes-{server,client}="$2" etcd
     dir=$dir/bin
   else
     go_tool setup-envtest
-    dir=$(setup-envtest use "${KUBERNETES%.*}.x" --bin-dir "$dir-download" -p path) ||
+    dir=$(setup-envtest use "${2%.*}.x" --bin-dir "$dir-download" -p path) ||
       die "cannot download the API server and etcd: install micromamba, which takes them from conda-forge"
   fi
-  link "$dir" envtest
+  link "$dir" "$1"
 }
 
 # For programs whose dependencies conflict with those of hack/tools/go.mod.
-standalone() { # standalone NAME VERSION CONDA_PACKAGE GO_PACKAGE
-  local name=$1 version=$2 dir=$CACHE/$1-$2
-  if use_conda; then
-    conda_install "$dir" "$3=$version"
-  elif [[ ! -x $dir/bin/$name ]]; then
-    say "building $name"
-    GOBIN=$dir/bin go install "$4@v$version"
+standalone() { # standalone NAME CONDA_PACKAGE GO_PACKAGE
+  local name=$1 dir=$CACHE/$1
+  if [[ -n $2 ]] && use_conda; then
+    conda_install "$dir" "$2"
+    dir=$dir/bin
+  else
+    go_install "$dir" "$3"
   fi
-  link "$dir/bin/$name" "$name"
+  link "$dir/$name" "$name"
 }
 
 (($#)) || usage
 mkdir -p "$BIN"
 for name; do
   case $name in
-    envtest) envtest ;;
-    kubectl) envtest; link envtest/kubectl kubectl ;;
-    helm) standalone helm 4.2.0 kubernetes-helm helm.sh/helm/v4/cmd/helm ;;
-    actionlint) standalone actionlint 1.7.12 actionlint github.com/rhysd/actionlint/cmd/actionlint ;;
+    envtest) envtest envtest "$KUBERNETES" ;;
+    envtest-oldest) envtest envtest-oldest $OLDEST_KUBERNETES ;;
+    kubectl) envtest envtest "$KUBERNETES"; link envtest/kubectl kubectl ;;
+    helm) standalone helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
+    actionlint) standalone actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
+    shellcheck) standalone shellcheck shellcheck=0.11.0 github.com/wasilibs/go-shellcheck/cmd/shellcheck@v0.11.1 ;;
+    runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;
     *) go_tool "$name" ;;
   esac
 done
