@@ -18,30 +18,32 @@ type action struct {
 	_       [3]uint64
 }
 
-// dropSignalHandlers restores PID 1's immunity: the kernel discards the signals that it has no
-// handler for, but Go installs one for each, and some of them crash on purpose.
-func dropSignalHandlers() error {
+// ignored is SIG_IGN.
+var ignored = action{handler: 1}
+
+// ignoreSignals makes PID 1 immune. Go installs a handler for each signal, and some of them crash on
+// purpose. The default action would do on Linux, which spares PID 1, but gVisor carries it out.
+func ignoreSignals() error {
 	needed := []unix.Signal{unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGTERM, unix.SIGURG}
-	return resetSignals(func(number unix.Signal, _ action) bool { return !slices.Contains(needed, number) })
+	return setSignals(ignored, func(number unix.Signal, _ action) bool { return !slices.Contains(needed, number) })
 }
 
 // catchSignals keeps a shepherd alive. Unlike ignoring, catching does not reach commands; so the few
 // signals that Go cannot catch must not stay ignored either.
 func catchSignals() error {
 	signal.Notify(make(chan os.Signal, 1))
-	const ignore = 1 // SIG_IGN
-	return resetSignals(func(_ unix.Signal, current action) bool { return current.handler == ignore })
+	return setSignals(action{}, func(_ unix.Signal, current action) bool { return current.handler == ignored.handler })
 }
 
-func resetSignals(chosen func(unix.Signal, action) bool) error {
+func setSignals(next action, chosen func(unix.Signal, action) bool) error {
 	for number := unix.Signal(1); number <= lastSignal; number++ {
 		var current action
 		errno := sigaction(number, nil, &current)
 		if errno == 0 && chosen(number, current) {
-			errno = sigaction(number, &action{}, nil)
+			errno = sigaction(number, &next, nil)
 		}
 		if errno != 0 {
-			return fmt.Errorf("resetting signal %d: %w", number, errno)
+			return fmt.Errorf("setting the action of signal %d: %w", number, errno)
 		}
 	}
 	return nil

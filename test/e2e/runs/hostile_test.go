@@ -3,8 +3,11 @@
 package runs_test
 
 import (
+	"runtime"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
@@ -46,6 +49,15 @@ var _ = Describe("an agent", Ordered, ContinueOnFailure, func() {
 		Entry("asks to be traced", `exec python3 -c 'import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 28); print("alive")'`),
 		Entry("logs through a process substitution", `exec > >(cat)`),
 	)
+
+	It("tells a 32-bit program's calls apart", func() {
+		architecture := map[string]string{"amd64": "386", "arm64": "arm"}[runtime.GOARCH]
+		program, err := gexec.BuildWithEnvironment("./testdata/limits32", []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + architecture})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(gexec.CleanupBuildArtifacts)
+		Expect(kit.Program("kubectl", "cmdrun", "cp", "--namespace", ns.Name, program, workspace.Name+":limits32")).Error().NotTo(HaveOccurred())
+		Expect(ns.Run(kit.In(workspace, "./limits32"))).To(kit.Print("limit the agent: operation not permitted\nlimit itself: <nil>\nrename: <nil>\n"))
+	})
 
 	DescribeTable("ends at the deadline a command that",
 		func(script string) {
