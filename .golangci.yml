@@ -37,7 +37,7 @@ linters:
           # The agent is copied into every pod, so its size is start-up time.
           files:
             - "**/cmd/agent/**"
-            - "**/internal/{agent,agentapi,capture,execution,files,identity,install,podlayout,process,spool,streamapi,version}/**"
+            - "**/internal/{agent,agentapi,capture,execution,files,identity,install,podlayout,probe,process,spool,streamapi,version}/**"
             - "!$test"
           deny:
             - {pkg: k8s.io, desc: the agent imports nothing of Kubernetes}

@@ -96,20 +96,27 @@ var _ = Describe("the chart", func() {
 
 	It("gives an install for named namespaces no right outside them", func() {
 		all := render("watchNamespaces={a,b}")
-		Expect(all.granting("pods")).To(ConsistOf("a/commandrun-manager", "b/commandrun-manager"))
+		Expect(all.granting("pods")).To(ConsistOf("a/commandrun-manager", "b/commandrun-manager", "system/commandrun-state"))
 		Expect(all.granting("secrets")).To(ConsistOf("a/commandrun-manager", "b/commandrun-manager", "system/commandrun-state"))
 		Expect(all.manager().Args).To(ContainElement("--watch-namespaces=a,b"))
 	})
 
-	It("keeps the definitions after an uninstall, and not the APIService", func() {
+	It("keeps the definitions after an uninstall", func() {
 		kept := HaveField("Annotations", HaveKeyWithValue("helm.sh/resource-policy", "keep"))
 		Expect(render().ofKind("CustomResourceDefinition")).To(ConsistOf(kept, kept, kept))
-		Expect(render().ofKind("APIService")).To(ConsistOf(Not(kept)))
+	})
+
+	It("puts nothing into kube-system, and leaves the APIService to the manager", func() {
+		Expect(render()).NotTo(ContainElement(Or(HaveField("Namespace", "kube-system"), HaveField("Kind", "APIService"))))
+	})
+
+	It("passes the runner pods' settings on as text", func() {
+		Expect(render("runner.pod.hostUsers=false", "runner.pod.annotations.note=a: $(POD_NAME) #b").manager().Args).
+			To(ContainElement(`--runner-pod={"annotations":{"note":"a: $$(POD_NAME) #b"},"hostUsers":false}`))
 	})
 
 	It("leaves nothing of streams when they are off", func() {
 		all := render("streams.enabled=false")
-		Expect(all.ofKind("APIService")).To(BeEmpty())
 		Expect(all.granting("apiservices")).To(BeEmpty())
 		Expect(all.manager().Args).To(ContainElement("--streams-bind-address="))
 	})
@@ -137,6 +144,7 @@ var _ = Describe("the chart", func() {
 			Expect(string(output)).To(ContainSubstring(name))
 		},
 		Entry(nil, "replicas=3", "replicas"),
+		Entry(nil, "runner.pod.runtimeClass=gvisor", "runtimeClass"),
 		Entry(nil, "image.pullPolicy=Sometimes", "pullPolicy"),
 		Entry(nil, "network.clusterCIDRs={198.51.100.0}", "clusterCIDRs"),
 	)

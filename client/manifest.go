@@ -32,7 +32,7 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 	chosen := collect(opts)
 	run := &v1alpha1.CommandRun{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandRun"},
-		ObjectMeta: metav1.ObjectMeta{Name: chosen.name, Labels: maps.Clone(chosen.labels)},
+		ObjectMeta: metav1.ObjectMeta{Name: chosen.name, Labels: maps.Clone(chosen.labels), Annotations: maps.Clone(chosen.annotations)},
 		Spec:       spec,
 	}
 	if chosen.name == "" {

@@ -11,11 +11,11 @@ import (
 type Option func(*options)
 
 type options struct {
-	name     string
-	labels   map[string]string
-	dryRun   bool
-	log      *LogOptions
-	onUpdate func(*v1alpha1.CommandRun)
+	name                string
+	labels, annotations map[string]string
+	dryRun              bool
+	log                 *LogOptions
+	onUpdate            func(*v1alpha1.CommandRun)
 }
 
 func collect(list []Option) options {
@@ -32,6 +32,11 @@ func WithName(name string) Option { return func(o *options) { o.name = name } }
 
 // WithLabels starts the run with labels.
 func WithLabels(labels map[string]string) Option { return func(o *options) { o.labels = labels } }
+
+// WithAnnotations starts the run with annotations.
+func WithAnnotations(annotations map[string]string) Option {
+	return func(o *options) { o.annotations = annotations }
+}
 
 // WithDryRun makes Start return the run as the API server would store it, and store nothing.
 func WithDryRun() Option { return func(o *options) { o.dryRun = true } }

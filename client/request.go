@@ -23,7 +23,7 @@ var (
 	// ErrNotInstalled means that the cluster does not know the CommandRun kinds.
 	ErrNotInstalled = errors.New("CommandRun is not installed in this cluster")
 	// ErrStreamsOff means that the installation does not serve logs, process lists and files.
-	ErrStreamsOff = errors.New("the API " + streamapi.Group + " is switched off in this cluster")
+	ErrStreamsOff = errors.New("the API " + streamapi.Group + " is switched off in this cluster, or the API server cannot reach it: kubectl cmdrun doctor says which")
 )
 
 const (

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,8 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/agentapi"
+	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/enforcement"
 	"github.com/commandrun/commandrun/internal/netpolicy"
 	"github.com/commandrun/commandrun/internal/obstacle"
+	"github.com/commandrun/commandrun/internal/runnerpod"
 )
 
 // isolationReconciler keeps each runner pod under the right NetworkPolicies as those of its namespace
@@ -53,30 +57,57 @@ func (r *isolationReconciler) Reconcile(ctx context.Context, request reconcile.R
 	return again(0, ignoreStale(err))
 }
 
-func (c *core) egressOf(ctx context.Context, pod *corev1.Pod) (string, error) {
+func (c *core) policiesIn(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
 	var policies networkingv1.NetworkPolicyList
-	if err := c.cached.List(ctx, &policies, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	err := c.cached.List(ctx, &policies, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	return policies.Items, err
+}
+
+func (c *core) egressOf(ctx context.Context, pod *corev1.Pod) (string, error) {
+	policies, err := c.policiesIn(ctx, pod.Namespace)
+	if err != nil {
 		return "", err
 	}
-	return netpolicy.Egress(pod.Labels, policies.Items)
+	return netpolicy.Egress(pod.Labels, policies)
 }
 
 // ensurePolicies makes or mends our NetworkPolicies in a namespace.
 func (c *core) ensurePolicies(ctx context.Context, namespace string) error {
-	for _, wanted := range c.Network.Policies(namespace) {
-		current, err := cached[networkingv1.NetworkPolicy](ctx, c, client.ObjectKeyFromObject(&wanted))
-		switch {
-		case err != nil:
-		case current == nil:
-			err = client.IgnoreAlreadyExists(c.cached.Create(ctx, &wanted))
-		case !equality.Semantic.DeepEqual(current.Spec, wanted.Spec):
-			mended := current.DeepCopy()
-			mended.Spec = wanted.Spec
-			err = c.cached.Update(ctx, mended)
-		}
-		if err != nil {
-			return err
-		}
+	return netpolicy.Ensure(ctx, c.cached, c.cached, c.Network.Policies(namespace)...)
+}
+
+// isolationRule returns what pods like this one must prove, or why they can get no command.
+func (c *core) isolationRule(ctx context.Context, pod *corev1.Pod) (enforcement.Rule, error) {
+	policies, err := c.policiesIn(ctx, pod.Namespace)
+	if err == nil {
+		_, err = netpolicy.Egress(pod.Labels, policies)
 	}
-	return nil
+	return enforcement.Rule{
+		Finding: c.Enforcement(), Network: v1alpha1.Network(pod.Labels[runnerpod.NetworkLabel]), Opened: c.Network.OpeningProbePort(pod, policies) != "",
+	}, err
+}
+
+// requireIsolation returns what keeps a command from a pod whose agent is connected, and asks the agent
+// for any proof that is missing.
+func (c *core) requireIsolation(rule enforcement.Rule, pod *corev1.Pod, view dispatch.View) error {
+	err := rule.Check(pod, view, c.Clock.Now())
+	if !obstacle.IsWaiting(err) {
+		return err
+	}
+	if !view.Isolated {
+		c.link(pod).AskForProof(c.Network.ProbeAddresses())
+	}
+	// A proof that comes at once is not worth a write.
+	if c.Clock.Since(view.Since) < agentapi.ProofPatience {
+		return waitingForAgent(pod, view)
+	}
+	return err
+}
+
+func (c *core) requireOwnIsolation(ctx context.Context, pod *corev1.Pod, view dispatch.View) error {
+	rule, err := c.isolationRule(ctx, pod)
+	if err != nil {
+		return err
+	}
+	return c.requireIsolation(rule, pod, view)
 }

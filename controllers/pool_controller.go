@@ -66,7 +66,11 @@ func (r *poolReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	}
 	metrics.PoolReadyPods.WithLabelValues(host.Namespace, host.Name).Set(float64(step.warm))
 	metrics.PoolWaiting.WithLabelValues(host.Namespace, host.Name).Set(float64(facts.waiting))
-	return again(facts.memory.recheck(facts.now), errors.Join(err, r.writeStatus(ctx, facts, step)))
+	recheck := facts.memory.recheck(facts.now)
+	if step.proving {
+		recheck = min(recheck, agentapi.ProofPatience)
+	}
+	return again(recheck, errors.Join(err, r.writeStatus(ctx, facts, step)))
 }
 
 func (r *poolReconciler) observe(ctx context.Context, host line.Party) (facts poolFacts, err error) {
@@ -102,6 +106,11 @@ func (r *poolReconciler) observePod(ctx context.Context, pod *corev1.Pod, seats 
 	bound, err := r.activeRuns(ctx, pod.Namespace, byPod, pod.Name)
 	if err != nil {
 		return found, err
+	}
+	if found.view.Unused() {
+		if found.unproven = r.requireOwnIsolation(ctx, pod, found.view); !obstacle.IsOrNil(found.unproven) {
+			return found, found.unproven
+		}
 	}
 	tenant, claimed := tenantOf(pod, found.view)
 	found.used = claimed || len(bound) > 0 || seats[pod.Name] > 0

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/agentapi"
 	"github.com/commandrun/commandrun/internal/obstacle"
 	"github.com/commandrun/commandrun/internal/runnerpod"
 )
@@ -25,6 +26,8 @@ type member struct {
 	runner
 	// used is set from a pod's reservation on, and spent once its run has finished.
 	used, spent bool
+	// unproven says what an unused pod has yet to prove.
+	unproven error
 }
 
 type poolFacts struct {
@@ -45,7 +48,7 @@ type poolStep struct {
 	// failure says why an unused pod broke, and trouble why one is slow to start.
 	failure, trouble string
 	unused, warm     int
-	full             bool
+	full, proving    bool
 }
 
 func (f poolFacts) decide() poolStep {
@@ -84,9 +87,14 @@ func (f poolFacts) resize(step *poolStep, unused, spent []member, leaving int) {
 		switch {
 		case index >= wanted:
 			step.dismiss(one, true)
+		case one.unproven != nil:
+			step.proving = true
+			if f.now.Sub(one.view.Since) >= agentapi.ProofPatience {
+				step.trouble = one.unproven.Error()
+			}
 		case one.view.Unused():
 			step.warm++
-		case runnerpod.Trouble(one.pod) != "" || one.view.Silence >= briefSilence:
+		case runnerpod.Trouble(one.pod) != "" || one.view.Warning != "" || one.view.Silence >= briefSilence:
 			step.trouble = waitingForAgent(one.pod, one.view).Error()
 		}
 	}
@@ -135,7 +143,7 @@ func (m member) breakage() string {
 }
 
 func (m member) coldness() int {
-	if m.view.Unused() {
+	if m.view.Unused() && m.unproven == nil {
 		return 0
 	}
 	return 1

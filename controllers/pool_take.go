@@ -44,7 +44,7 @@ func (c *core) takeFromPool(ctx context.Context, role runnerpod.Role, taker clie
 	return runner{}, obstacle.Waiting(message)
 }
 
-// offerOf returns the pool's pods that match its spec as it is now.
+// offerOf returns the pool's pods that match its spec as it is now, and are isolated as it asks.
 func (c *core) offerOf(ctx context.Context, host line.Party) (*v1alpha1.CommandPool, []*corev1.Pod, error) {
 	pool, err := cached[v1alpha1.CommandPool](ctx, c, host.NamespacedName)
 	if err != nil {
@@ -57,10 +57,15 @@ func (c *core) offerOf(ctx context.Context, host line.Party) (*v1alpha1.CommandP
 	if err != nil {
 		return nil, nil, err
 	}
+	rule, err := c.isolationRule(ctx, planned)
+	if err != nil {
+		return nil, nil, err
+	}
 	pods, err := c.podsOf(ctx, host)
 	var offered []*corev1.Pod
 	for index := range pods {
-		if pod := &pods[index]; pod.DeletionTimestamp == nil && runnerpod.Revision(pod) == runnerpod.Revision(planned) {
+		pod := &pods[index]
+		if pod.DeletionTimestamp == nil && runnerpod.Revision(pod) == runnerpod.Revision(planned) && rule.Check(pod, c.view(pod), c.Clock.Now()) == nil {
 			offered = append(offered, pod)
 		}
 	}
@@ -68,5 +73,5 @@ func (c *core) offerOf(ctx context.Context, host line.Party) (*v1alpha1.CommandP
 }
 
 func (c *core) planPoolPod(ctx context.Context, pool *v1alpha1.CommandPool) (*corev1.Pod, error) {
-	return c.planPod(ctx, runnerpod.Request{Namespace: pool.Namespace, Owner: asOwner(runnerpod.RolePool, pool), Runner: pool.Spec.Runner})
+	return c.planPod(ctx, pool.Namespace, runnerpod.Request{Owner: asOwner(runnerpod.RolePool, pool), Runner: pool.Spec.Runner})
 }

@@ -102,16 +102,15 @@ func (r *runReconciler) placeInOwnPod(ctx context.Context, run *v1alpha1.Command
 		return runner{}, err
 	}
 	if pod == nil {
-		return runner{}, r.createOwnPod(ctx, runnerpod.Request{
-			Namespace: run.Namespace, Owner: owner, Runner: run.Spec.Runner, RunGraceSeconds: ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0),
+		return runner{}, r.createOwnPod(ctx, run.Namespace, runnerpod.Request{
+			Owner: owner, Runner: run.Spec.Runner, RunGraceSeconds: ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0),
 		})
 	}
 	switch view := r.view(pod); {
 	case pod.DeletionTimestamp != nil:
 		return runner{}, waitingForAgent(pod, view)
 	case view.Unused():
-		_, err = r.egressOf(ctx, pod)
-		return runner{pod, view}, err
+		return runner{pod, view}, r.requireOwnIsolation(ctx, pod, view)
 	case runnerpod.Failure(pod) != "":
 		return runner{}, obstacle.Refused(runnerpod.Describe(pod) + " failed: " + runnerpod.Failure(pod))
 	case keyIsLost(view):
@@ -159,11 +158,12 @@ func (r *runReconciler) workspaceRunner(ctx context.Context, run *v1alpha1.Comma
 	if err != nil {
 		return runner{}, err
 	}
-	if pod == nil || pod.UID != workspace.Status.PodUID || pod.DeletionTimestamp != nil || !serves(r.view(pod), workspace) {
-		return runner{}, obstacle.Waiting(fmt.Sprintf("waiting for the workspace %q%s", workspace.Name, state))
+	if pod != nil && pod.UID == workspace.Status.PodUID && pod.DeletionTimestamp == nil {
+		if view := r.view(pod); serves(view, workspace) {
+			return runner{pod, view}, r.requireOwnIsolation(ctx, pod, view)
+		}
 	}
-	_, err = r.egressOf(ctx, pod)
-	return runner{pod, r.view(pod)}, err
+	return runner{}, obstacle.Waiting(fmt.Sprintf("waiting for the workspace %q%s", workspace.Name, state))
 }
 
 // workspaceOf never moves a run on to a later workspace of the same name, which has other files.

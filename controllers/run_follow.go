@@ -157,13 +157,10 @@ func (b boundRun) decideWithoutAgent() runStep {
 		return runStep{recheck: briefSilence}
 	case b.podIsLeaving() && death != nil:
 		return b.podWasDeleted()
-	// In a workspace, another run may have killed the agent before it read this one's order.
-	case death != nil && death.OutOfMemory && (b.report != nil || b.run.Spec.WorkspaceName == ""):
-		return ends(verdict.ContainerOutOfMemory(b.report))
+	case death != nil:
+		return b.decideOnDeath(death)
 	case runnerpod.Failure(b.pod) != "":
 		return b.lost("failed: " + runnerpod.Failure(b.pod))
-	case death != nil:
-		return b.lost("lost its agent: " + death.Detail)
 	case b.view.Connected && b.now.Sub(b.view.Since) >= obituaryWait:
 		return b.lost("has restarted its container")
 	case b.agentIsSilent() || ((!reachable || !runnerpod.HasStarted(b.pod)) && b.now.After(b.overdue())):
@@ -171,6 +168,33 @@ func (b boundRun) decideWithoutAgent() runStep {
 	default:
 		return runStep{recheck: time.Second}
 	}
+}
+
+func (b boundRun) decideOnDeath(death *runnerpod.Death) runStep {
+	// containerd sometimes misses the kernel's notice. The kubelet would have sent SIGTERM first.
+	outOfMemory := death.OutOfMemory || (death.Killed && b.view.Status.GetOomKillsContainer() && b.view.Status.GetTerminations() == 0)
+	switch {
+	case b.disruption() != "":
+		return b.lost("was stopped: " + b.disruption())
+	// The kubelet gives its reason for stopping a pod only after it has reported the containers' end.
+	case !death.OutOfMemory && !runnerpod.HasEnded(b.pod) && !b.view.Connected && b.view.Silence < obituaryWait:
+		return runStep{recheck: time.Second}
+	// In a workspace, another run may have killed the agent before it read this one's order.
+	case outOfMemory && (b.report != nil || b.run.Spec.WorkspaceName == ""):
+		return ends(verdict.ContainerOutOfMemory(b.report))
+	case death.Killed:
+		return b.lost("lost its agent: " + death.Detail + ", which can mean that it ran out of memory")
+	default:
+		return b.lost("lost its agent: " + death.Detail)
+	}
+}
+
+// disruption says who took the pod away, or returns nothing.
+func (b boundRun) disruption() string {
+	if b.pod == nil {
+		return ""
+	}
+	return cmp.Or(runnerpod.Disruption(b.pod), b.view.Status.GetDisruption())
 }
 
 // death returns the end of the container that had the run, and not that of an earlier one.
@@ -209,8 +233,8 @@ func (b boundRun) podWasDeleted() runStep {
 	if b.workspaceGone {
 		return ends(verdict.WorkspaceDeleted(b.run, b.report))
 	}
-	if b.pod != nil && runnerpod.Disruption(b.pod) != "" {
-		return b.lost("was stopped: " + runnerpod.Disruption(b.pod))
+	if b.disruption() != "" {
+		return b.lost("was stopped: " + b.disruption())
 	}
 	return b.lost("was deleted")
 }

@@ -34,6 +34,24 @@ var _ = ginkgo.Describe("a bound run", func() {
 		gomega.Expect(step.outcome).To(gomega.HaveField("Message", gomega.ContainSubstring("was deleted")))
 	})
 
+	ginkgo.DescribeTable("whose container was killed without a reason",
+		func(agent *agentapi.Status, status corev1.PodStatus, want ...string) {
+			status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 137}}}}
+			step := boundRun{run: &v1alpha1.CommandRun{}, pod: &corev1.Pod{Status: status}, view: dispatch.View{Status: agent, Problem: errDial}}.decide()
+			if len(want) == 0 {
+				gomega.Expect(step).To(gomega.Equal(runStep{recheck: time.Second}))
+				return
+			}
+			gomega.Expect(step.outcome).To(gomega.And(gomega.HaveField("Reason", want[0]), gomega.HaveField("Message", gomega.ContainSubstring(want[1]))))
+		},
+		ginkgo.Entry("waits for the kubelet's reason", &agentapi.Status{OomKillsContainer: true}, corev1.PodStatus{Phase: corev1.PodRunning}),
+		ginkgo.Entry("is out of memory on cgroup v2", &agentapi.Status{OomKillsContainer: true}, corev1.PodStatus{Phase: corev1.PodFailed}, v1alpha1.ReasonOOMKilled, "limits.memory"),
+		ginkgo.Entry("is Lost on cgroup v1", &agentapi.Status{}, corev1.PodStatus{Phase: corev1.PodFailed}, v1alpha1.ReasonLost, "exit code 137"),
+		ginkgo.Entry("is Lost after a SIGTERM", &agentapi.Status{OomKillsContainer: true, Terminations: 1}, corev1.PodStatus{Phase: corev1.PodFailed}, v1alpha1.ReasonLost, "exit code 137"),
+		ginkgo.Entry("is Lost to a shutdown", &agentapi.Status{OomKillsContainer: true},
+			corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Terminated", Message: "node shutdown"}, v1alpha1.ReasonLost, "node shutdown"),
+	)
+
 	ginkgo.DescribeTable("ends as",
 		func(elapsed time.Duration, view dispatch.View, container corev1.ContainerStatus, want string) {
 			installed := corev1.ContainerStatus{Name: runnerpod.InstallerName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: strings.Repeat("A", 43) + "="}}}

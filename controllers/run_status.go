@@ -8,11 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/capture"
+	"github.com/commandrun/commandrun/internal/conditions"
+	"github.com/commandrun/commandrun/internal/enforcement"
 	"github.com/commandrun/commandrun/internal/metrics"
 	"github.com/commandrun/commandrun/internal/verdict"
 )
@@ -47,6 +50,9 @@ func (r *runReconciler) noteActive(ctx context.Context, stored, next *v1alpha1.C
 }
 
 func (r *runReconciler) finish(ctx context.Context, run *v1alpha1.CommandRun, outcome verdict.Verdict) error {
+	if run.Annotations[v1alpha1.ReportInstallationAnnotation] == "true" {
+		outcome.Further = r.installationReport()
+	}
 	for budget := verdict.OutputBudget(run); ; budget /= 2 {
 		status := outcome.Status(run, budget, r.Clock.Now())
 		err := r.write(ctx, run, status)
@@ -64,6 +70,19 @@ func (r *runReconciler) finish(ctx context.Context, run *v1alpha1.CommandRun, ou
 		}
 		return ignoreStale(err)
 	}
+}
+
+// installationReport tells `doctor` what only the manager knows, with no right but that to create a run.
+func (r *runReconciler) installationReport() []metav1.Condition {
+	finding := r.Enforcement()
+	network := conditions.New(v1alpha1.ConditionNetworkPoliciesEnforced, finding.State == enforcement.Enforced, string(finding.State), finding.Detail)
+	if finding.State != enforcement.Enforced && finding.State != enforcement.NotEnforced {
+		network.Status = metav1.ConditionUnknown
+	}
+	if r.StreamsProblem != nil && r.StreamsProblem() != "" {
+		return []metav1.Condition{network, conditions.New(v1alpha1.ConditionStreamsWithdrawn, true, "Unreachable", r.StreamsProblem())}
+	}
+	return []metav1.Condition{network}
 }
 
 // isTooLarge knows the refusals of the API server, of etcd and of the gRPC client between them.

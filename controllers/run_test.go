@@ -1,21 +1,18 @@
 package controllers_test
 
 import (
-	"context"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/netpolicy"
 	"github.com/commandrun/commandrun/test/kit"
 	"github.com/commandrun/commandrun/test/standin"
 )
@@ -169,18 +166,5 @@ var _ = Describe("a run in a new pod", func() {
 	It("does not run again after a restore from a backup", func() {
 		restored := &v1alpha1.CommandRun{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"velero.io/restore-name": "r"}}, Spec: kit.Spec{Runner: local, Script: "true"}}
 		Expect(ns.Await(kit.Add(ns, restored))).To(kit.HaveVerdict(v1alpha1.ReasonLost, "restored"))
-	})
-
-	It("keeps its pod isolated as the namespace's policies change", func() {
-		run, _ := startBusy(kit.Spec{Runner: local})
-		pod := kit.Latest(ns, ns.Pod(run.Status.PodName))
-		Expect(pod()).To(HaveField("Labels", HaveKeyWithValue(netpolicy.EgressLabel, "public")))
-		ours := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "commandrun-ingress"}}
-		Expect(ns.Delete(context.Background(), ours)).To(Succeed())
-		Eventually(kit.Latest(ns, ours)).Should(HaveField("Spec.Ingress", HaveLen(1)))
-
-		kit.Add(ns, &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: "own"}, Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}}})
-		Eventually(pod).Should(HaveField("Labels", HaveKeyWithValue(netpolicy.EgressLabel, "closed")))
-		Expect(ns.Run(kit.Spec{Runner: v1alpha1.Runner{Image: "a", Network: v1alpha1.NetworkNone}, Script: "true"})).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, `NetworkPolicy "own"`))
 	})
 })

@@ -18,6 +18,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/agentapi"
+	"github.com/commandrun/commandrun/internal/podevents"
 	"github.com/commandrun/commandrun/internal/runnerpod"
 )
 
@@ -26,6 +27,8 @@ const (
 	auditInterval = time.Minute
 	// poolPodLinger keeps a pod's teardown out of the way of the burst that used it.
 	poolPodLinger = time.Second
+	// protectDelay spares a quick command on a pool's pod the write that keeps autoscalers away.
+	protectDelay = 500 * time.Millisecond
 )
 
 // runnerReconciler does all cleaning up. It keeps a session with each runner pod, releases stored
@@ -34,10 +37,11 @@ const (
 type runnerReconciler struct {
 	*core
 	sessions context.Context
+	events   *podevents.Reader
 }
 
 func setUpRunners(sessions context.Context, mgr manager.Manager, shared *core) error {
-	r := &runnerReconciler{core: shared, sessions: sessions}
+	r := &runnerReconciler{core: shared, sessions: sessions, events: podevents.NewReader(shared.live)}
 	return builder.ControllerManagedBy(mgr).Named("runner").
 		For(&corev1.Pod{}).
 		Watches(&corev1.Pod{}, onEvent(shared.podChanged)).
@@ -88,7 +92,26 @@ func (r *runnerReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	if err == nil && neededFor <= 0 {
 		return again(0, r.remove(ctx, pod))
 	}
-	return again(min(neededFor, auditInterval), err)
+	if err != nil {
+		return again(0, err)
+	}
+	untilProtected, err := r.protect(ctx, pod, running, neededFor)
+	return again(min(neededFor, auditInterval, untilProtected, r.followKubelet(ctx, pod)), err)
+}
+
+// protect keeps autoscalers from a pod that is in use, and returns when to look again. That is a pool's pod
+// once it has a tenant, or a pod from before an upgrade.
+func (r *runnerReconciler) protect(ctx context.Context, pod *corev1.Pod, running bool, neededFor time.Duration) (time.Duration, error) {
+	view := r.view(pod)
+	if _, claimed := tenantOf(pod, view); !claimed || runnerpod.IsProtected(pod) || (!running && neededFor <= 2*poolPodLinger) {
+		return auditInterval, nil
+	}
+	if left := protectDelay - r.Clock.Since(view.Claimed); left > 0 {
+		return left, nil
+	}
+	protected := pod.DeepCopy()
+	runnerpod.Protect(protected)
+	return auditInterval, ignoreStale(r.cached.Patch(ctx, protected, client.MergeFrom(pod)))
 }
 
 // settleRuns deals with the runs that are finished or gone, and reports whether a command still runs.

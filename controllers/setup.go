@@ -5,8 +5,10 @@ package controllers
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/enforcement"
 	"github.com/commandrun/commandrun/internal/fairqueue"
 	"github.com/commandrun/commandrun/internal/keyring"
 	"github.com/commandrun/commandrun/internal/line"
@@ -29,6 +32,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=podtemplates;limitranges,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;create
 // +kubebuilder:rbac:groups="",resources=secrets;configmaps;namespaces,verbs=get
+// +kubebuilder:rbac:groups="",resources=events,verbs=list
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
@@ -43,6 +47,10 @@ type Options struct {
 	DefaultTTLSeconds *int32
 	// Streams makes agents keep full output for the streams API.
 	Streams bool
+	// Enforcement says whether the cluster enforces NetworkPolicies.
+	Enforcement func() enforcement.Finding
+	// StreamsProblem says why the streams API is withdrawn, or returns nothing. It may be nil.
+	StreamsProblem func() string
 }
 
 // core is what the reconcilers share.
@@ -54,12 +62,16 @@ type core struct {
 	fleet  *dispatch.Fleet
 	lines  *line.Lines
 	wakers *wakers
+	// namespaces spares a pool's runs a request each.
+	namespaces *utilcache.Expiring
+	// limitsAreKept is set once admission is known to leave a pod's limits alone.
+	limitsAreKept atomic.Bool
 }
 
 // Setup adds the controllers to a manager whose cache has the options of CacheOptions. Sessions with
 // agents last until ctx ends.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
-	shared := &core{Options: options, cached: mgr.GetClient(), live: mgr.GetAPIReader(), wakers: &wakers{}}
+	shared := &core{Options: options, cached: mgr.GetClient(), live: mgr.GetAPIReader(), wakers: &wakers{}, namespaces: utilcache.NewExpiring()}
 	shared.lines = line.New(shared.wakers.wake)
 	shared.fleet = dispatch.NewFleet(dispatch.Dialer{Keys: options.Keys, Dial: options.Dial}, agentListener{ctx, shared})
 	return errors.Join(

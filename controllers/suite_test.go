@@ -21,6 +21,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
+	"github.com/commandrun/commandrun/internal/enforcement"
 	"github.com/commandrun/commandrun/internal/keyring"
 	"github.com/commandrun/commandrun/internal/netpolicy"
 	"github.com/commandrun/commandrun/internal/runnerpod"
@@ -80,6 +81,7 @@ func startManager(changes ...func(*setup)) (stop func()) {
 	s := setup{config: rest.CopyConfig(cluster.Config), options: controllers.Options{
 		Pods: runnerpod.Builder{AgentImage: "agent:1"}, Network: netpolicy.Config{ManagerNamespace: ns.Name},
 		Keys: keyring.New(cluster, cluster, ns.Name), Dial: (&net.Dialer{}).DialContext, Clock: clock.RealClock{}, Streams: true,
+		Enforcement: func() enforcement.Finding { return enforcement.Finding{State: enforcement.NotEnforced} },
 	}}
 	for _, change := range changes {
 		change(&s)

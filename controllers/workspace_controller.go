@@ -81,6 +81,15 @@ func (r *workspaceReconciler) observe(ctx context.Context, workspace *v1alpha1.C
 	if facts.pod, err = r.findPod(ctx, workspace); facts.pod != nil {
 		facts.view = r.view(facts.pod)
 	}
+	// Asking now spares the first run the wait.
+	if facts.view.Open() {
+		if err = r.requireOwnIsolation(ctx, facts.pod, facts.view); obstacle.IsRefused(err) {
+			facts.refusal = err.Error()
+		}
+		if obstacle.IsOrNil(err) {
+			err = nil
+		}
+	}
 	return facts, err
 }
 

@@ -22,6 +22,8 @@ type workspaceFacts struct {
 	pod       *corev1.Pod
 	view      dispatch.View
 	hasRuns   bool
+	// refusal says why its pod gets no commands.
+	refusal string
 }
 
 type workspaceStep struct {
@@ -70,7 +72,7 @@ func (f workspaceFacts) podEnd() string {
 		return "was deleted"
 	case runnerpod.Failure(f.pod) != "":
 		return "failed: " + runnerpod.Failure(f.pod)
-	case f.view.Status.GetRetired():
+	case f.wasIdle():
 		return "was stopped for being idle"
 	case keyIsLost(f.view) && f.workspace.Spec.Storage != nil:
 		return "trusts a lost key"
@@ -79,9 +81,14 @@ func (f workspaceFacts) podEnd() string {
 	}
 }
 
+// wasIdle tells a retirement for idleness from one that the kubelet forced, which the pod may outlive.
+func (f workspaceFacts) wasIdle() bool {
+	return f.pod != nil && f.pod.DeletionTimestamp == nil && f.view.Status.GetRetired() && f.view.Status.GetDisruption() == ""
+}
+
 // decideAfterPod records the end of the pod that held the workspace. A later step deletes it.
 func (f workspaceFacts) decideAfterPod(step *workspaceStep) {
-	wasIdle := f.pod != nil && f.pod.DeletionTimestamp == nil && f.view.Status.GetRetired()
+	wasIdle := f.wasIdle()
 	if wasIdle {
 		step.status.IdleSince = new(metav1.NewTime(f.view.IdleSince()))
 		limit := seconds(f.workspace.Spec.DeleteAfterIdleSeconds)
@@ -112,6 +119,9 @@ func (f workspaceFacts) decideOnPod(step *workspaceStep) {
 	switch {
 	case serves(f.view, f.workspace):
 		step.reason, step.status.PodName, step.status.PodUID, step.status.IdleSince = v1alpha1.ReasonReady, f.pod.Name, f.pod.UID, nil
+		if f.refusal != "" {
+			step.message = "it serves its files, but no runs: " + f.refusal
+		}
 		f.decideOnIdleness(step)
 		return
 	case f.view.Open():
@@ -121,7 +131,7 @@ func (f workspaceFacts) decideOnPod(step *workspaceStep) {
 		return
 	}
 	// A manager that has only just started, or a brief restart, is no reason to call it unready.
-	if f.ready().Reason == v1alpha1.ReasonReady && f.view.Silence < briefSilence && runnerpod.Trouble(f.pod) == "" {
+	if f.ready().Reason == v1alpha1.ReasonReady && f.view.Silence < briefSilence && runnerpod.Trouble(f.pod) == "" && !f.view.Status.GetRetired() {
 		step.reason = v1alpha1.ReasonReady
 	} else {
 		step.message = waitingForAgent(f.pod, f.view).Error()

@@ -31,8 +31,8 @@ func (r *workspaceReconciler) providePod(ctx context.Context, workspace *v1alpha
 			return err
 		}
 	}
-	return r.createOwnPod(ctx, runnerpod.Request{
-		Namespace: workspace.Namespace, Owner: asOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner, ClaimName: status.ClaimName,
+	return r.createOwnPod(ctx, workspace.Namespace, runnerpod.Request{
+		Owner: asOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner, ClaimName: status.ClaimName,
 	})
 }
 
@@ -46,6 +46,9 @@ func (r *workspaceReconciler) ensureClaim(ctx context.Context, workspace *v1alph
 	case status.ClaimUID != "" && (claim == nil || claim.UID != status.ClaimUID || claim.DeletionTimestamp != nil):
 		return errStorageLost
 	case claim == nil:
+		if err := r.checkEnforcement(workspace.Spec.Network); err != nil {
+			return err
+		}
 		claim = &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Namespace: workspace.Namespace, Name: owner.ChildName(), OwnerReferences: []metav1.OwnerReference{owner.Reference()}},
 			Spec: corev1.PersistentVolumeClaimSpec{

@@ -8,7 +8,7 @@ cd "$ROOT"
 CHART=charts/commandrun
 
 code() {
-  (cd internal/agentapi && buf generate)
+  (cd internal/agentapi; buf generate)
   controller-gen object paths=./api/...
 }
 
@@ -19,11 +19,12 @@ crds() {
   local quantity='^[0-9]{1,18}(\\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE]|[eE][0-9])?$'
   sed -i.orig "s/pattern: ^(\\\\+|-)?((\[0-9\].*/pattern: $quantity/" config/crd/bases/*.yaml
   rm config/crd/bases/*.orig
+  grep --quiet --fixed-strings 'pattern: ^[0-9]{1,18}' config/crd/bases/*.yaml || die "the stock pattern for a quantity has changed"
   cp config/crd/bases/*.yaml $CHART/generated/
 }
 
 rbac() {
-  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...}' output:rbac:dir=$CHART/generated
+  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...,./internal/enforcement,./internal/streams}' output:rbac:dir=$CHART/generated
 }
 
 # Kustomize installs what the chart does with its default values.
@@ -54,5 +55,6 @@ rbac
 kustomize_bases
 reference
 if (($#)); then
-  diff <(echo "$before") <(checksums) || die "these generated files were stale: commit what they are now"
+  after=$(checksums)
+  diff <(echo "$before") <(echo "$after") || die "these generated files were stale: commit what they are now"
 fi

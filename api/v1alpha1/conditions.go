@@ -21,6 +21,10 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionReady belongs to pools and workspaces.
 	ConditionReady = "Ready"
+	// ConditionNetworkPoliciesEnforced is on a run with ReportInstallationAnnotation.
+	ConditionNetworkPoliciesEnforced = "NetworkPoliciesEnforced"
+	// ConditionStreamsWithdrawn is on such a run while the API server cannot reach the streams API.
+	ConditionStreamsWithdrawn = "StreamsWithdrawn"
 )
 
 // Reasons of a run's Succeeded condition.
@@ -52,6 +56,9 @@ const (
 	// ReasonStorageLost means that the claim that held a workspace's files is gone.
 	ReasonStorageLost = "StorageLost"
 )
+
+// ReasonUntested is that of NetworkPoliciesEnforced until the manager's test has a result.
+const ReasonUntested = "Untested"
 
 // Finished reports whether the run has its final result.
 func (r *CommandRun) Finished() bool {

@@ -10,6 +10,9 @@ const (
 	// KeepPasswdAnnotation, set to "true" in a PodTemplate's pod metadata, leaves the image's
 	// /etc/passwd and /etc/group in place although the template sets runAsUser.
 	KeepPasswdAnnotation = "commandrun.dev/keep-passwd" //nolint:gosec // A key, not a password.
+	// ReportInstallationAnnotation, set to "true" on a CommandRun, adds conditions about the
+	// installation to its result.
+	ReportInstallationAnnotation = "commandrun.dev/report-installation"
 	// ResumeAnnotation resumes a suspended CommandWorkspace each time its value changes.
 	ResumeAnnotation = "commandrun.dev/resume"
 )

@@ -5,7 +5,8 @@ import corev1 "k8s.io/api/core/v1"
 // Runner describes the pod that commands run in.
 type Runner struct {
 	// image is the container image to run in. Its entrypoint is not used and it needs no shell.
-	// The pod passes the restricted Pod Security level, runs as user 65532 and has no token.
+	// The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
+	// namespace's first user) and has no token.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^[!-~]+$`
@@ -22,7 +23,8 @@ type Runner struct {
 	Resources *Resources `json:"resources,omitempty"`
 
 	// network is what the pod may reach, with image or podTemplateName. Public, the default, allows
-	// DNS and public addresses. None allows nothing. Cluster leaves it to the namespace's own
+	// DNS and public addresses. None allows nothing, and is refused where the cluster does not
+	// enforce NetworkPolicies. Cluster leaves it to the namespace's own
 	// policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
 	// +optional
 	Network Network `json:"network,omitempty"`

@@ -34,11 +34,14 @@ runner:
   resources:
     requests: {cpu: 10m, memory: 128Mi, ephemeral-storage: "0"}
     limits: {cpu: "2", memory: 1Gi, ephemeral-storage: 10Gi}
+  # What every runner pod gets, also one from a template: runtimeClassName, hostUsers, nodeSelector,
+  # tolerations, priorityClassName, labels and annotations.
+  pod: {}
   # Deletes a finished run that sets no TTL of its own. -1 keeps it.
   ttlSecondsAfterFinished: -1
 
 network:
-  # Resolvers that `network: Public` allows besides the cluster's DNS pods.
+  # Resolvers that `network: Public` allows besides the cluster's own.
   dnsCIDRs: [169.254.20.10/32]
   # Public ranges that the cluster itself uses, which `network: Public` denies.
   clusterCIDRs: []

@@ -2,14 +2,17 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/commandrun/commandrun/internal/agent"
 	"github.com/commandrun/commandrun/internal/identity"
 	"github.com/commandrun/commandrun/internal/install"
 	"github.com/commandrun/commandrun/internal/podlayout"
+	"github.com/commandrun/commandrun/internal/probe"
 	"github.com/commandrun/commandrun/internal/process"
 	"github.com/commandrun/commandrun/internal/version"
 )
@@ -36,7 +39,23 @@ func run() error {
 		return install.Root(*root).Install()
 	case flag.Arg(0) == podlayout.VerbServe:
 		return agent.Serve(install.Root(*root), *address, identity.PublicKey(*manager))
+	case flag.Arg(0) == podlayout.VerbProbe && flag.NArg() > 3:
+		return runProbe(install.Root(*root), probe.Outcome(flag.Arg(1)), flag.Arg(2), flag.Args()[3:])
 	default:
-		return fmt.Errorf("usage: agent [flags] %s|%s", podlayout.VerbInstall, podlayout.VerbServe)
+		return fmt.Errorf("usage: agent [flags] %s | %s | %s OUTCOME PATIENCE ADDRESS", podlayout.VerbInstall, podlayout.VerbServe, podlayout.VerbProbe)
 	}
+}
+
+func runProbe(root install.Root, wanted probe.Outcome, patience string, addresses []string) error {
+	limit, err := time.ParseDuration(patience)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	outcome, err := probe.Await(ctx, wanted, addresses)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(root.Path(podlayout.TerminationMessage), []byte(outcome), 0o600)
 }

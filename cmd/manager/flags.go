@@ -14,12 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/commandrun/commandrun/controllers"
+	"github.com/commandrun/commandrun/internal/netpolicy"
 )
 
 // settings are what the command line says.
 type settings struct {
 	controllers                 controllers.Options
-	namespace                   string
+	namespace, podName          string
 	watchNamespaces             []string
 	leaderElect, showVersion    bool
 	healthAddress, pprofAddress string
@@ -29,7 +30,7 @@ type settings struct {
 }
 
 func parseFlags() (*settings, error) {
-	s := &settings{namespace: os.Getenv("POD_NAMESPACE")}
+	s := &settings{namespace: os.Getenv("POD_NAMESPACE"), podName: os.Getenv("POD_NAME")}
 	pods, network := &s.controllers.Pods, &s.controllers.Network
 	flag.StringVar(&pods.AgentImage, "agent-image", "", "the image that installs the agent into runner pods")
 	flag.StringVar((*string)(&pods.AgentPullPolicy), "agent-image-pull-policy", string(corev1.PullIfNotPresent), "its pull policy")
@@ -37,8 +38,9 @@ func parseFlags() (*settings, error) {
 	flag.Func("watch-namespaces", "the namespaces to serve (default all)", listOf(&s.watchNamespaces, asIs))
 	flag.Func("default-requests", "a runner's requests, as cpu=10m,memory=128Mi", quantities(&pods.Defaults.Requests))
 	flag.Func("default-limits", "a runner's limits, as cpu=2,memory=1Gi", quantities(&pods.Defaults.Limits))
+	flag.Func("runner-pod", "what every runner pod gets, as JSON: see the chart's runner.pod", pods.Settings.Parse)
 	flag.Func("default-ttl-seconds", "the TTL of runs that set none; negative keeps them", optionalSeconds(&s.controllers.DefaultTTLSeconds))
-	flag.Func("dns-cidrs", "resolvers that network Public allows besides kube-dns", listOf(&network.Resolvers, parseCIDR))
+	flag.Func("dns-cidrs", "resolvers that network Public allows besides the cluster's own", listOf(&network.Resolvers, parseCIDR))
 	flag.Func("cluster-cidrs", "public ranges of the cluster's own, which network Public denies", listOf(&network.ClusterRanges, parseCIDR))
 	flag.BoolVar(&s.leaderElect, "leader-elect", false, "take turns with other replicas")
 	flag.StringVar(&s.healthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
@@ -51,10 +53,16 @@ func parseFlags() (*settings, error) {
 	flag.Parse()
 
 	network.ManagerNamespace, s.controllers.Streams = s.namespace, s.streamsAddress != ""
-	if !s.showVersion && (s.namespace == "" || pods.AgentImage == "") {
-		return nil, errors.New("set --agent-image, and POD_NAMESPACE to the manager's own namespace")
+	if s.showVersion {
+		return s, nil
 	}
-	return s, nil
+	err := listOf(&network.ManagerAddresses, netip.ParseAddr)(os.Getenv("POD_IPS"))
+	if err != nil || len(network.ManagerAddresses) == 0 || s.namespace == "" || s.podName == "" || pods.AgentImage == "" {
+		return nil, errors.Join(err, errors.New("set --agent-image, and POD_NAMESPACE, POD_NAME and POD_IPS to those of the manager's own pod"))
+	}
+	resolvConf, err := os.ReadFile("/etc/resolv.conf")
+	network.Resolvers = append(network.Resolvers, netpolicy.Nameservers(string(resolvConf))...)
+	return s, err
 }
 
 // eachItem makes a flag of a list that commas separate.

@@ -13,6 +13,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -23,7 +24,9 @@ import (
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
 	"github.com/commandrun/commandrun/internal/dispatch"
+	"github.com/commandrun/commandrun/internal/enforcement"
 	"github.com/commandrun/commandrun/internal/keyring"
+	"github.com/commandrun/commandrun/internal/podlayout"
 	"github.com/commandrun/commandrun/internal/streams"
 	"github.com/commandrun/commandrun/internal/version"
 )
@@ -59,11 +62,19 @@ func run(ctx context.Context) error {
 	}
 	keys := keyring.New(mgr.GetAPIReader(), mgr.GetClient(), s.namespace)
 	s.controllers.Keys, s.controllers.Dial, s.controllers.Clock = keys, (&net.Dialer{}).DialContext, clock.RealClock{}
+	monitor := &enforcement.Monitor{
+		Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Pods: s.controllers.Pods, Network: s.controllers.Network, PodName: s.podName,
+	}
+	s.controllers.Enforcement = monitor.Finding
+	if err := addStreams(mgr, s); err != nil {
+		return err
+	}
 	if err := errors.Join(
 		keys.Load(ctx),
 		mgr.Add(keys),
+		enforcement.OpenPort(ctx, fmt.Sprintf(":%d", podlayout.ProbePort)),
+		mgr.Add(monitor),
 		controllers.Setup(ctx, mgr, s.controllers),
-		addStreams(mgr, s),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("cache", cacheIsSynced(mgr)),
 	); err != nil {
@@ -81,7 +92,7 @@ func newManager(s *settings) (ctrl.Manager, error) {
 	config.QPS, config.DisableCompression = -1, true
 	scheme := runtime.NewScheme()
 	cache, err := controllers.CacheOptions(s.watchNamespaces)
-	if err := errors.Join(err, clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(err, clientgoscheme.AddToScheme(scheme), registrationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	// A dialer of its own gives the watches a connection of their own, where writes do not delay them.
@@ -105,13 +116,14 @@ func addStreams(mgr ctrl.Manager, s *settings) error {
 		return nil
 	}
 	server, err := streams.New(streams.Options{
-		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, Config: mgr.GetConfig(),
+		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, PodName: s.podName, Config: mgr.GetConfig(),
 		Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Writer: mgr.GetClient(),
 		Agents: dispatch.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial},
 	})
 	if err != nil {
 		return err
 	}
+	s.controllers.StreamsProblem = server.Problem
 	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("streams", server.Ready))
 }
 

@@ -62,11 +62,18 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: POD_IPS
+              valueFrom:
+                fieldRef: {fieldPath: status.podIPs}
             - name: GOMEMLIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: health, containerPort: 8081}
+            - {name: probe, containerPort: 9418}
             - {name: metrics, containerPort: 8443}
             - {name: streams, containerPort: 9443}
           startupProbe:
@@ -123,7 +130,27 @@ rules:
     - apiservices
     verbs:
     - get
+    - create
     - patch
+    - delete
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resourceNames:
+    - commandrun-streams
+    resources:
+    - clusterroles
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resourceNames:
+    - extension-apiserver-authentication
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -136,23 +163,6 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: commandrun-streams
-subjects:
-  - kind: ServiceAccount
-    name: commandrun
-    namespace: "commandrun-system"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: commandrun-auth-reader
-  namespace: "kube-system"
-  labels:
-    app.kubernetes.io/name: commandrun
-    app.kubernetes.io/instance: commandrun
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: extension-apiserver-authentication-reader
 subjects:
   - kind: ServiceAccount
     name: commandrun
@@ -172,23 +182,6 @@ spec:
     app.kubernetes.io/instance: commandrun
   ports:
     - {name: https, port: 443, targetPort: streams}
----
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata:
-  name: v1alpha1.streams.commandrun.dev
-  labels:
-    app.kubernetes.io/name: commandrun
-    app.kubernetes.io/instance: commandrun
-spec:
-  group: streams.commandrun.dev
-  version: v1alpha1
-  groupPriorityMinimum: 100
-  versionPriority: 10
-  service:
-    name: commandrun-streams
-    namespace: "commandrun-system"
-    port: 443
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

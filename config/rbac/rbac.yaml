@@ -28,6 +28,12 @@ rules:
   - apiGroups:
     - ""
     resources:
+    - events
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resources:
     - limitranges
     - podtemplates
     verbs:
@@ -150,6 +156,28 @@ rules:
   - apiGroups:
     - ""
     resources:
+    - configmaps
+    verbs:
+    - create
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - create
+    - deletecollection
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - pods/proxy
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
     - secrets
     verbs:
     - create
@@ -172,6 +200,16 @@ rules:
     verbs:
     - create
     - get
+    - update
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - networkpolicies
+    verbs:
+    - create
+    - delete
+    - get
+    - list
     - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1

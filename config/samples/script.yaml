@@ -5,7 +5,6 @@ metadata:
   name: script
 spec:
   image: busybox:1.35
-  network: None
   script: |
     set -eu
     sort

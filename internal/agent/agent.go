@@ -10,6 +10,7 @@ import (
 	"github.com/commandrun/commandrun/internal/agentapi"
 	"github.com/commandrun/commandrun/internal/execution"
 	"github.com/commandrun/commandrun/internal/spool"
+	"github.com/commandrun/commandrun/internal/version"
 )
 
 // Agent is a pod's state: its owner and its runs.
@@ -21,11 +22,14 @@ type Agent struct {
 	// done is closed when the agent should exit.
 	done chan struct{}
 
-	mutex              sync.Mutex
-	owner              *agentapi.Owner
-	retired, signalled bool
-	runs               map[string]*run
-	past               pastRuns
+	mutex           sync.Mutex
+	owner           *agentapi.Owner
+	retired         bool
+	terminations    uint32
+	lastTermination time.Time
+	disruption      string
+	runs            map[string]*run
+	past            pastRuns
 	// arrival, if not nil, is closed when the next run starts.
 	arrival chan struct{}
 	// busy counts running commands and file transfers.
@@ -52,9 +56,13 @@ func (a *Agent) Done() <-chan struct{} {
 func (a *Agent) Terminate() {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	a.signalled = true
 	if a.owner == nil && a.fresh {
 		a.retired = true
+	}
+	// A command that sends it in a loop must not keep the manager busy.
+	if time.Since(a.lastTermination) >= time.Second {
+		a.terminations, a.lastTermination = a.terminations+1, time.Now()
+		a.announce(statusTopic)
 	}
 	a.exitIfDone()
 }
@@ -63,7 +71,7 @@ func (a *Agent) exitIfDone() {
 	select {
 	case <-a.done:
 	default:
-		if a.signalled && a.retired && len(a.runs) == 0 {
+		if a.terminations > 0 && a.retired && len(a.runs) == 0 {
 			close(a.done)
 		}
 	}
@@ -112,7 +120,9 @@ func (a *Agent) retire(order *agentapi.Retire) {
 	case agentapi.Retire_IF_IDLE:
 		a.retired = a.retired || a.idle().Milliseconds() >= order.GetIdleMillis()
 	case agentapi.Retire_ALWAYS:
-		a.retired = true
+		if !a.retired {
+			a.retired, a.disruption = true, order.GetDisruption()
+		}
 		for _, held := range a.runs {
 			held.stop(agentapi.Ending_RETIRED)
 		}
@@ -132,5 +142,9 @@ func (a *Agent) endActivity() {
 }
 
 func (a *Agent) status() *agentapi.Status {
-	return &agentapi.Status{AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds()}
+	return &agentapi.Status{
+		AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds(),
+		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION},
+		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.host.OOMKillsContainer,
+	}
 }

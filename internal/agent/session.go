@@ -42,10 +42,15 @@ func (a *Agent) Session(ctx context.Context, stream *connect.BidiStream[agentapi
 	defer cancel()
 	watching := a.observe()
 	defer a.unobserve(watching)
+	proof := newIsolationProof()
 	go func() {
 		defer cancel()
 		for order, err := stream.Receive(); err == nil; order, err = stream.Receive() {
-			a.obey(order)
+			if prove := order.GetProveIsolation(); prove != nil {
+				proof.seek(ctx, prove.GetAddresses())
+			} else {
+				a.obey(order)
+			}
 		}
 	}()
 	for heartbeat := time.Tick(agentapi.HeartbeatInterval); ; {
@@ -55,6 +60,8 @@ func (a *Agent) Session(ctx context.Context, stream *connect.BidiStream[agentapi
 			return nil
 		case <-heartbeat:
 			updates = a.takeUpdates(watching, statusTopic)
+		case <-proof.found:
+			updates = append(updates, &agentapi.Update{Kind: &agentapi.Update_Isolated{Isolated: &agentapi.Isolated{}}})
 		case <-watching.wake:
 			updates = a.takeUpdates(watching)
 		}

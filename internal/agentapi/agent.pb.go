@@ -24,6 +24,54 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Capability is something that not every release of the agent can do. An agent ignores the orders and
+// fields that it does not know, so the manager must look before it relies on one.
+type Capability int32
+
+const (
+	Capability_CAPABILITY_UNSPECIFIED Capability = 0
+	Capability_PROVE_ISOLATION        Capability = 1
+)
+
+// Enum value maps for Capability.
+var (
+	Capability_name = map[int32]string{
+		0: "CAPABILITY_UNSPECIFIED",
+		1: "PROVE_ISOLATION",
+	}
+	Capability_value = map[string]int32{
+		"CAPABILITY_UNSPECIFIED": 0,
+		"PROVE_ISOLATION":        1,
+	}
+)
+
+func (x Capability) Enum() *Capability {
+	p := new(Capability)
+	*p = x
+	return p
+}
+
+func (x Capability) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Capability) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_proto_enumTypes[0].Descriptor()
+}
+
+func (Capability) Type() protoreflect.EnumType {
+	return &file_agent_proto_enumTypes[0]
+}
+
+func (x Capability) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Capability.Descriptor instead.
+func (Capability) EnumDescriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{0}
+}
+
 type Retire_Condition int32
 
 const (
@@ -58,11 +106,11 @@ func (x Retire_Condition) String() string {
 }
 
 func (Retire_Condition) Descriptor() protoreflect.EnumDescriptor {
-	return file_agent_proto_enumTypes[0].Descriptor()
+	return file_agent_proto_enumTypes[1].Descriptor()
 }
 
 func (Retire_Condition) Type() protoreflect.EnumType {
-	return &file_agent_proto_enumTypes[0]
+	return &file_agent_proto_enumTypes[1]
 }
 
 func (x Retire_Condition) Number() protoreflect.EnumNumber {
@@ -133,11 +181,11 @@ func (x Ending_Cause) String() string {
 }
 
 func (Ending_Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_agent_proto_enumTypes[1].Descriptor()
+	return file_agent_proto_enumTypes[2].Descriptor()
 }
 
 func (Ending_Cause) Type() protoreflect.EnumType {
-	return &file_agent_proto_enumTypes[1]
+	return &file_agent_proto_enumTypes[2]
 }
 
 func (x Ending_Cause) Number() protoreflect.EnumNumber {
@@ -146,7 +194,7 @@ func (x Ending_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ending_Cause.Descriptor instead.
 func (Ending_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13, 0}
+	return file_agent_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Order struct {
@@ -158,6 +206,7 @@ type Order struct {
 	//	*Order_Abort
 	//	*Order_Release
 	//	*Order_Retire
+	//	*Order_ProveIsolation
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -245,6 +294,15 @@ func (x *Order) GetRetire() *Retire {
 	return nil
 }
 
+func (x *Order) GetProveIsolation() *ProveIsolation {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_ProveIsolation); ok {
+			return x.ProveIsolation
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -269,6 +327,10 @@ type Order_Retire struct {
 	Retire *Retire `protobuf:"bytes,5,opt,name=retire,proto3,oneof"`
 }
 
+type Order_ProveIsolation struct {
+	ProveIsolation *ProveIsolation `protobuf:"bytes,6,opt,name=prove_isolation,json=proveIsolation,proto3,oneof"`
+}
+
 func (*Order_Claim) isOrder_Kind() {}
 
 func (*Order_Start) isOrder_Kind() {}
@@ -278,6 +340,8 @@ func (*Order_Abort) isOrder_Kind() {}
 func (*Order_Release) isOrder_Kind() {}
 
 func (*Order_Retire) isOrder_Kind() {}
+
+func (*Order_ProveIsolation) isOrder_Kind() {}
 
 // Claim gives the pod to one owner for good. The first claim wins.
 type Claim struct {
@@ -782,9 +846,11 @@ func (x *Release) GetRetainMillis() int64 {
 
 // Retire makes the agent refuse all further work and obey SIGTERM.
 type Retire struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Condition     Retire_Condition       `protobuf:"varint,1,opt,name=condition,proto3,enum=commandrun.agent.v1.Retire_Condition" json:"condition,omitempty"`
-	IdleMillis    int64                  `protobuf:"varint,2,opt,name=idle_millis,json=idleMillis,proto3" json:"idle_millis,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Condition  Retire_Condition       `protobuf:"varint,1,opt,name=condition,proto3,enum=commandrun.agent.v1.Retire_Condition" json:"condition,omitempty"`
+	IdleMillis int64                  `protobuf:"varint,2,opt,name=idle_millis,json=idleMillis,proto3" json:"idle_millis,omitempty"`
+	// With ALWAYS: why the kubelet is stopping the container, if the pod is not being deleted.
+	Disruption    string `protobuf:"bytes,3,opt,name=disruption,proto3" json:"disruption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -833,6 +899,98 @@ func (x *Retire) GetIdleMillis() int64 {
 	return 0
 }
 
+func (x *Retire) GetDisruption() string {
+	if x != nil {
+		return x.Disruption
+	}
+	return ""
+}
+
+// ProveIsolation has the agent try the sender's own port for a moment. It answers Isolated if the pod
+// cannot connect, and otherwise says nothing.
+type ProveIsolation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// IP:PORT, one for each address family.
+	Addresses     []string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProveIsolation) Reset() {
+	*x = ProveIsolation{}
+	mi := &file_agent_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProveIsolation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProveIsolation) ProtoMessage() {}
+
+func (x *ProveIsolation) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProveIsolation.ProtoReflect.Descriptor instead.
+func (*ProveIsolation) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ProveIsolation) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+// Isolated counts only in the session that asked, because the port of a manager that has gone away
+// cannot be reached either.
+type Isolated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Isolated) Reset() {
+	*x = Isolated{}
+	mi := &file_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Isolated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Isolated) ProtoMessage() {}
+
+func (x *Isolated) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Isolated.ProtoReflect.Descriptor instead.
+func (*Isolated) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{10}
+}
+
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -840,6 +998,7 @@ type Update struct {
 	//	*Update_Status
 	//	*Update_Report
 	//	*Update_Released
+	//	*Update_Isolated
 	Kind          isUpdate_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -847,7 +1006,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1018,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1031,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{9}
+	return file_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Update) GetKind() isUpdate_Kind {
@@ -909,6 +1068,15 @@ func (x *Update) GetReleased() string {
 	return ""
 }
 
+func (x *Update) GetIsolated() *Isolated {
+	if x != nil {
+		if x, ok := x.Kind.(*Update_Isolated); ok {
+			return x.Isolated
+		}
+	}
+	return nil
+}
+
 type isUpdate_Kind interface {
 	isUpdate_Kind()
 }
@@ -926,11 +1094,17 @@ type Update_Released struct {
 	Released string `protobuf:"bytes,3,opt,name=released,proto3,oneof"`
 }
 
+type Update_Isolated struct {
+	Isolated *Isolated `protobuf:"bytes,4,opt,name=isolated,proto3,oneof"`
+}
+
 func (*Update_Status) isUpdate_Kind() {}
 
 func (*Update_Report) isUpdate_Kind() {}
 
 func (*Update_Released) isUpdate_Kind() {}
+
+func (*Update_Isolated) isUpdate_Kind() {}
 
 // Status is sent when it changes, in answer to Retire, and as a heartbeat.
 type Status struct {
@@ -942,14 +1116,23 @@ type Status struct {
 	Owner   *Owner `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	Retired bool   `protobuf:"varint,4,opt,name=retired,proto3" json:"retired,omitempty"`
 	// Time since the last run or file transfer; zero during one.
-	IdleMillis    int64 `protobuf:"varint,5,opt,name=idle_millis,json=idleMillis,proto3" json:"idle_millis,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	IdleMillis int64 `protobuf:"varint,5,opt,name=idle_millis,json=idleMillis,proto3" json:"idle_millis,omitempty"`
+	// The agent's release. The first release sends neither this nor capabilities.
+	Version      string       `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
+	Capabilities []Capability `protobuf:"varint,7,rep,packed,name=capabilities,proto3,enum=commandrun.agent.v1.Capability" json:"capabilities,omitempty"`
+	// Goes up, at most once a second, when the agent gets SIGTERM from the kubelet or from a command.
+	Terminations uint32 `protobuf:"varint,8,opt,name=terminations,proto3" json:"terminations,omitempty"`
+	// That of the order which retired the agent.
+	Disruption string `protobuf:"bytes,9,opt,name=disruption,proto3" json:"disruption,omitempty"`
+	// Whether the kernel kills the whole container when it runs out of memory, as on cgroup v2.
+	OomKillsContainer bool `protobuf:"varint,10,opt,name=oom_kills_container,json=oomKillsContainer,proto3" json:"oom_kills_container,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1144,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1157,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Status) GetAgentId() string {
@@ -1012,6 +1195,41 @@ func (x *Status) GetIdleMillis() int64 {
 	return 0
 }
 
+func (x *Status) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Status) GetCapabilities() []Capability {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
+func (x *Status) GetTerminations() uint32 {
+	if x != nil {
+		return x.Terminations
+	}
+	return 0
+}
+
+func (x *Status) GetDisruption() string {
+	if x != nil {
+		return x.Disruption
+	}
+	return ""
+}
+
+func (x *Status) GetOomKillsContainer() bool {
+	if x != nil {
+		return x.OomKillsContainer
+	}
+	return false
+}
+
 // Report is a snapshot of a run, or its result once it has an ending.
 type Report struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
@@ -1026,7 +1244,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1256,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1269,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Report) GetRun() *RunRef {
@@ -1101,7 +1319,7 @@ type Excerpt struct {
 
 func (x *Excerpt) Reset() {
 	*x = Excerpt{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1331,7 @@ func (x *Excerpt) String() string {
 func (*Excerpt) ProtoMessage() {}
 
 func (x *Excerpt) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1344,7 @@ func (x *Excerpt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Excerpt.ProtoReflect.Descriptor instead.
 func (*Excerpt) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Excerpt) GetHead() []byte {
@@ -1171,7 +1389,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1401,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1414,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Ending) GetCause() Ending_Cause {
@@ -1291,7 +1509,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1521,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1534,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Process) GetPid() int32 {
@@ -1379,7 +1597,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1609,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1622,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Wait) GetName() string {
@@ -1432,13 +1650,14 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x13commandrun.agent.v1\"\x9c\x02\n" +
+	"\vagent.proto\x12\x13commandrun.agent.v1\"\xec\x02\n" +
 	"\x05Order\x122\n" +
 	"\x05claim\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.ClaimH\x00R\x05claim\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.commandrun.agent.v1.StartH\x00R\x05start\x122\n" +
 	"\x05abort\x18\x03 \x01(\v2\x1a.commandrun.agent.v1.AbortH\x00R\x05abort\x128\n" +
 	"\arelease\x18\x04 \x01(\v2\x1c.commandrun.agent.v1.ReleaseH\x00R\arelease\x125\n" +
-	"\x06retire\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.RetireH\x00R\x06retireB\x06\n" +
+	"\x06retire\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.RetireH\x00R\x06retire\x12N\n" +
+	"\x0fprove_isolation\x18\x06 \x01(\v2#.commandrun.agent.v1.ProveIsolationH\x00R\x0eproveIsolationB\x06\n" +
 	"\x04kind\"]\n" +
 	"\x05Claim\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.OwnerR\x05owner\x12\"\n" +
@@ -1480,28 +1699,44 @@ const file_agent_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\"@\n" +
 	"\aRelease\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12#\n" +
-	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\"\xa6\x01\n" +
+	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\"\xc6\x01\n" +
 	"\x06Retire\x12C\n" +
 	"\tcondition\x18\x01 \x01(\x0e2%.commandrun.agent.v1.Retire.ConditionR\tcondition\x12\x1f\n" +
 	"\vidle_millis\x18\x02 \x01(\x03R\n" +
-	"idleMillis\"6\n" +
+	"idleMillis\x12\x1e\n" +
+	"\n" +
+	"disruption\x18\x03 \x01(\tR\n" +
+	"disruption\"6\n" +
 	"\tCondition\x12\n" +
 	"\n" +
 	"\x06ALWAYS\x10\x00\x12\x10\n" +
 	"\fIF_UNCLAIMED\x10\x01\x12\v\n" +
-	"\aIF_IDLE\x10\x02\"\x9c\x01\n" +
+	"\aIF_IDLE\x10\x02\".\n" +
+	"\x0eProveIsolation\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\"\n" +
+	"\n" +
+	"\bIsolated\"\xd9\x01\n" +
 	"\x06Update\x125\n" +
 	"\x06status\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.StatusH\x00R\x06status\x125\n" +
 	"\x06report\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.ReportH\x00R\x06report\x12\x1c\n" +
-	"\breleased\x18\x03 \x01(\tH\x00R\breleasedB\x06\n" +
-	"\x04kind\"\xa6\x01\n" +
+	"\breleased\x18\x03 \x01(\tH\x00R\breleased\x12;\n" +
+	"\bisolated\x18\x04 \x01(\v2\x1d.commandrun.agent.v1.IsolatedH\x00R\bisolatedB\x06\n" +
+	"\x04kind\"\xf9\x02\n" +
 	"\x06Status\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x12\x14\n" +
 	"\x05fresh\x18\x02 \x01(\bR\x05fresh\x120\n" +
 	"\x05owner\x18\x03 \x01(\v2\x1a.commandrun.agent.v1.OwnerR\x05owner\x12\x18\n" +
 	"\aretired\x18\x04 \x01(\bR\aretired\x12\x1f\n" +
 	"\vidle_millis\x18\x05 \x01(\x03R\n" +
-	"idleMillis\"\x86\x02\n" +
+	"idleMillis\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\tR\aversion\x12C\n" +
+	"\fcapabilities\x18\a \x03(\x0e2\x1f.commandrun.agent.v1.CapabilityR\fcapabilities\x12\"\n" +
+	"\fterminations\x18\b \x01(\rR\fterminations\x12\x1e\n" +
+	"\n" +
+	"disruption\x18\t \x01(\tR\n" +
+	"disruption\x12.\n" +
+	"\x13oom_kills_container\x18\n" +
+	" \x01(\bR\x11oomKillsContainer\"\x86\x02\n" +
 	"\x06Report\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x12,\n" +
 	"\x12started_unix_nanos\x18\x02 \x01(\x03R\x10startedUnixNanos\x124\n" +
@@ -1557,7 +1792,11 @@ const file_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"waiting_on\x18\x02 \x01(\tR\twaitingOn\x12\x18\n" +
-	"\asamples\x18\x03 \x01(\x05R\asamples2O\n" +
+	"\asamples\x18\x03 \x01(\x05R\asamples*=\n" +
+	"\n" +
+	"Capability\x12\x1a\n" +
+	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fPROVE_ISOLATION\x10\x012O\n" +
 	"\x05Agent\x12F\n" +
 	"\aSession\x12\x1a.commandrun.agent.v1.Order\x1a\x1b.commandrun.agent.v1.Update(\x010\x01B4Z2github.com/commandrun/commandrun/internal/agentapib\x06proto3"
 
@@ -1573,57 +1812,63 @@ func file_agent_proto_rawDescGZIP() []byte {
 	return file_agent_proto_rawDescData
 }
 
-var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_agent_proto_goTypes = []any{
-	(Retire_Condition)(0), // 0: commandrun.agent.v1.Retire.Condition
-	(Ending_Cause)(0),     // 1: commandrun.agent.v1.Ending.Cause
-	(*Order)(nil),         // 2: commandrun.agent.v1.Order
-	(*Claim)(nil),         // 3: commandrun.agent.v1.Claim
-	(*Owner)(nil),         // 4: commandrun.agent.v1.Owner
-	(*RunRef)(nil),        // 5: commandrun.agent.v1.RunRef
-	(*Start)(nil),         // 6: commandrun.agent.v1.Start
-	(*Variable)(nil),      // 7: commandrun.agent.v1.Variable
-	(*Abort)(nil),         // 8: commandrun.agent.v1.Abort
-	(*Release)(nil),       // 9: commandrun.agent.v1.Release
-	(*Retire)(nil),        // 10: commandrun.agent.v1.Retire
-	(*Update)(nil),        // 11: commandrun.agent.v1.Update
-	(*Status)(nil),        // 12: commandrun.agent.v1.Status
-	(*Report)(nil),        // 13: commandrun.agent.v1.Report
-	(*Excerpt)(nil),       // 14: commandrun.agent.v1.Excerpt
-	(*Ending)(nil),        // 15: commandrun.agent.v1.Ending
-	(*Process)(nil),       // 16: commandrun.agent.v1.Process
-	(*Wait)(nil),          // 17: commandrun.agent.v1.Wait
+	(Capability)(0),        // 0: commandrun.agent.v1.Capability
+	(Retire_Condition)(0),  // 1: commandrun.agent.v1.Retire.Condition
+	(Ending_Cause)(0),      // 2: commandrun.agent.v1.Ending.Cause
+	(*Order)(nil),          // 3: commandrun.agent.v1.Order
+	(*Claim)(nil),          // 4: commandrun.agent.v1.Claim
+	(*Owner)(nil),          // 5: commandrun.agent.v1.Owner
+	(*RunRef)(nil),         // 6: commandrun.agent.v1.RunRef
+	(*Start)(nil),          // 7: commandrun.agent.v1.Start
+	(*Variable)(nil),       // 8: commandrun.agent.v1.Variable
+	(*Abort)(nil),          // 9: commandrun.agent.v1.Abort
+	(*Release)(nil),        // 10: commandrun.agent.v1.Release
+	(*Retire)(nil),         // 11: commandrun.agent.v1.Retire
+	(*ProveIsolation)(nil), // 12: commandrun.agent.v1.ProveIsolation
+	(*Isolated)(nil),       // 13: commandrun.agent.v1.Isolated
+	(*Update)(nil),         // 14: commandrun.agent.v1.Update
+	(*Status)(nil),         // 15: commandrun.agent.v1.Status
+	(*Report)(nil),         // 16: commandrun.agent.v1.Report
+	(*Excerpt)(nil),        // 17: commandrun.agent.v1.Excerpt
+	(*Ending)(nil),         // 18: commandrun.agent.v1.Ending
+	(*Process)(nil),        // 19: commandrun.agent.v1.Process
+	(*Wait)(nil),           // 20: commandrun.agent.v1.Wait
 }
 var file_agent_proto_depIdxs = []int32{
-	3,  // 0: commandrun.agent.v1.Order.claim:type_name -> commandrun.agent.v1.Claim
-	6,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
-	8,  // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
-	9,  // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
-	10, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
-	4,  // 5: commandrun.agent.v1.Claim.owner:type_name -> commandrun.agent.v1.Owner
-	5,  // 6: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
-	3,  // 7: commandrun.agent.v1.Start.claim:type_name -> commandrun.agent.v1.Claim
-	7,  // 8: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
-	5,  // 9: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
-	0,  // 10: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
-	12, // 11: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
-	13, // 12: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
-	4,  // 13: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
-	5,  // 14: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
-	14, // 15: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
-	14, // 16: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
-	15, // 17: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
-	1,  // 18: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
-	16, // 19: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
-	17, // 20: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
-	2,  // 21: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
-	11, // 22: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
-	22, // [22:23] is the sub-list for method output_type
-	21, // [21:22] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	4,  // 0: commandrun.agent.v1.Order.claim:type_name -> commandrun.agent.v1.Claim
+	7,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
+	9,  // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
+	10, // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
+	11, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
+	12, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
+	5,  // 6: commandrun.agent.v1.Claim.owner:type_name -> commandrun.agent.v1.Owner
+	6,  // 7: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
+	4,  // 8: commandrun.agent.v1.Start.claim:type_name -> commandrun.agent.v1.Claim
+	8,  // 9: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
+	6,  // 10: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
+	1,  // 11: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
+	15, // 12: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
+	16, // 13: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
+	13, // 14: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
+	5,  // 15: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
+	0,  // 16: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
+	6,  // 17: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
+	17, // 18: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
+	17, // 19: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
+	18, // 20: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
+	2,  // 21: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
+	19, // 22: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
+	20, // 23: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
+	3,  // 24: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
+	14, // 25: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
+	25, // [25:26] is the sub-list for method output_type
+	24, // [24:25] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -1637,20 +1882,22 @@ func file_agent_proto_init() {
 		(*Order_Abort)(nil),
 		(*Order_Release)(nil),
 		(*Order_Retire)(nil),
+		(*Order_ProveIsolation)(nil),
 	}
-	file_agent_proto_msgTypes[9].OneofWrappers = []any{
+	file_agent_proto_msgTypes[11].OneofWrappers = []any{
 		(*Update_Status)(nil),
 		(*Update_Report)(nil),
 		(*Update_Released)(nil),
+		(*Update_Isolated)(nil),
 	}
-	file_agent_proto_msgTypes[13].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   16,
+			NumEnums:      3,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,9 +8,13 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 
@@ -24,6 +28,7 @@ const (
 	findManager      = "kubectl get pods -A -l app.kubernetes.io/name=commandrun"
 	// probeTTLSeconds removes the run that checkManager makes.
 	probeTTLSeconds int32 = 5
+	retestPause           = 2 * time.Second
 )
 
 // examination holds the checks of `doctor`.
@@ -31,6 +36,8 @@ type examination struct {
 	host   string
 	server *rest.RESTClient
 	runs   *client.Client
+	// report holds what the manager has said about the installation.
+	report []metav1.Condition
 }
 
 func healthy(format string, arguments ...any) finding {
@@ -63,11 +70,18 @@ func (e *examination) checkKinds(ctx context.Context) finding {
 	return healthy("%s is served", v1alpha1.GroupVersion)
 }
 
-func (e *examination) checkManager(ctx context.Context) finding {
-	_, err := e.runs.Run(ctx, v1alpha1.CommandRunSpec{
+func (e *examination) askManager(ctx context.Context) error {
+	run, err := e.runs.Run(ctx, v1alpha1.CommandRunSpec{
 		Command: []string{"true"}, WorkspaceName: "cmdrun-doctor", Cancel: true, TTLSecondsAfterFinished: new(probeTTLSeconds),
-	})
-	switch {
+	}, client.WithAnnotations(map[string]string{v1alpha1.ReportInstallationAnnotation: "true"}))
+	if err == nil {
+		e.report = run.Status.Conditions
+	}
+	return err
+}
+
+func (e *examination) checkManager(ctx context.Context) finding {
+	switch err := e.askManager(ctx); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return finding{Outcome: outcomeFailed, Detail: fmt.Sprintf("no manager answered a run within %s", checkTimeout),
 			Fix: "see that a manager is running, and read its log: " + findManager}
@@ -77,14 +91,44 @@ func (e *examination) checkManager(ctx context.Context) finding {
 	return healthy("it answers runs in namespace %s", e.runs.Namespace())
 }
 
+func (e *examination) checkNetwork(ctx context.Context) finding {
+	enforced := func() *metav1.Condition {
+		return meta.FindStatusCondition(e.report, v1alpha1.ConditionNetworkPoliciesEnforced)
+	}
+	// A new installation is still making its test.
+	_ = wait.PollUntilContextCancel(ctx, retestPause, true, func(ctx context.Context) (bool, error) {
+		if enforced() == nil || enforced().Reason != v1alpha1.ReasonUntested {
+			return true, nil
+		}
+		return false, e.askManager(ctx)
+	})
+	switch found := enforced(); {
+	case found == nil:
+		return finding{Outcome: outcomeLimited, Detail: "no manager has said whether NetworkPolicies are enforced", Fix: "see that a manager of this release is running"}
+	case found.Status == metav1.ConditionTrue:
+		return healthy("NetworkPolicies are enforced")
+	case found.Status == metav1.ConditionFalse:
+		return finding{Outcome: outcomeLimited, Detail: "NetworkPolicies are not enforced: network Public isolates nothing, and network None is refused",
+			Fix: "install a network plugin that enforces them, such as Calico or Cilium, or switch that on in your provider's"}
+	default:
+		return finding{Outcome: outcomeLimited, Detail: "it is not known whether NetworkPolicies are enforced: " + found.Message,
+			Fix: "remove that cause; until then, a new pod may wait 10 s for its isolation"}
+	}
+}
+
 func (e *examination) checkStreams(ctx context.Context) finding {
+	const lacking = "there is no live output, no output past the cap, no ps and no cp"
+	const openPort = "let the API server reach port 9443 of the manager's pods"
+	withdrawn := meta.FindStatusCondition(e.report, v1alpha1.ConditionStreamsWithdrawn)
 	switch _, err := e.server.Get().AbsPath(streamapi.BasePath).DoRaw(ctx); {
+	case apierrors.IsNotFound(err) && withdrawn != nil:
+		return finding{Outcome: outcomeLimited, Detail: "withdrawn, so " + lacking + ": " + withdrawn.Message, Fix: openPort + "; it then comes back by itself"}
 	case apierrors.IsNotFound(err):
-		return finding{Outcome: outcomeLimited, Detail: "switched off: there is no live output, no output past the cap, no ps and no cp",
+		return finding{Outcome: outcomeLimited, Detail: "switched off: " + lacking,
 			Fix: "upgrade the chart with --set streams.enabled=true"}
 	case err != nil:
 		return finding{Outcome: outcomeFailed, Detail: "registered but unavailable, which also blocks the deletion of namespaces: " + err.Error(),
-			Fix: "see kubectl describe apiservice " + streamapi.APIServiceName + "; the API server must reach the manager's pods on their streams port"}
+			Fix: "see kubectl describe apiservice " + streamapi.APIServiceName + ", and " + openPort}
 	}
 	return healthy("%s is served", streamapi.GroupVersion)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/commandrun/commandrun/client"
 )
 
-const checkTimeout = 15 * time.Second
+const checkTimeout = 20 * time.Second
 
 type outcome string
 
@@ -88,6 +88,7 @@ func (e *examination) examine(ctx context.Context) (findings []finding) {
 		{"rights to run", e.checkRunRights, true},
 		{"other rights", e.checkOtherRights, false},
 		{"manager", e.checkManager, false},
+		{"network", e.checkNetwork, false},
 		{"streams", e.checkStreams, false},
 	} {
 		bounded, cancel := context.WithTimeout(ctx, checkTimeout)

@@ -6,15 +6,18 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/cli"
 	"github.com/commandrun/commandrun/internal/clustertest"
+	"github.com/commandrun/commandrun/internal/conditions"
 )
 
 const processTree = `PID   STATE      WAITING ON            COMMAND
@@ -181,10 +184,36 @@ var _ = Describe("A detached run", func() {
 })
 
 var _ = Describe("doctor", func() {
-	JustBeforeEach(func() { stage.Serve((*clustertest.Command).RunUntilCanceled) })
+	var report []metav1.Condition
+	BeforeEach(func() {
+		report = []metav1.Condition{conditions.New(v1alpha1.ConditionNetworkPoliciesEnforced, true, "Enforced", "")}
+	})
+	JustBeforeEach(func() {
+		stage.Serve(func(command *clustertest.Command) {
+			if command.Run.Annotations[v1alpha1.ReportInstallationAnnotation] == "true" {
+				command.Further = conditions.Stamp(nil, 1, time.Now(), report...)
+			}
+			command.RunUntilCanceled()
+		})
+	})
+
+	When("the manager reports problems", func() {
+		BeforeEach(func() {
+			report = []metav1.Condition{
+				conditions.New(v1alpha1.ConditionNetworkPoliciesEnforced, false, "NotEnforced", ""),
+				conditions.New(v1alpha1.ConditionStreamsWithdrawn, true, "Unreachable", "no route to host"),
+			}
+		})
+
+		It("says what they mean", func() {
+			stage.Inject(clustertest.StreamsOff)
+			Expect(plugin().run("doctor")).To(And(HaveField("Code", 0), HaveField("Stdout", And(
+				MatchRegexp(`limited +network +NetworkPolicies are not enforced`), MatchRegexp(`limited +streams +withdrawn.*no route to host`)))))
+		})
+	})
 
 	It("finds nothing wrong with a working installation", func() {
-		Expect(plugin().run("doctor")).To(And(HaveField("Code", 0), HaveField("Stdout", MatchRegexp(`^(ok .*\n){6}$`))))
+		Expect(plugin().run("doctor")).To(And(HaveField("Code", 0), HaveField("Stdout", MatchRegexp(`^(ok .*\n){7}$`))))
 	})
 
 	It("says how to switch streams on", func() {

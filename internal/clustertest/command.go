@@ -29,6 +29,9 @@ var Processes = []v1alpha1.Process{
 
 // Command plays one run's command.
 type Command struct {
+	// Further are conditions that its result gets beside the usual ones.
+	Further []metav1.Condition
+
 	Run   *v1alpha1.CommandRun
 	stage *Stage
 
@@ -178,6 +181,7 @@ func (c *Command) End(reason string, exitCode *int32) {
 		condition(v1alpha1.ConditionFinished, metav1.ConditionTrue, reason),
 		condition(v1alpha1.ConditionTruncated, truncated, reason),
 	}
+	status.Conditions = append(status.Conditions, c.Further...)
 	setStatus(c.stage, c.Run.DeepCopy(), status)
 	if truncated != metav1.ConditionTrue {
 		c.Forget()

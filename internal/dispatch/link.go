@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,17 @@ type View struct {
 	// Only attempts count, so a manager that was itself paused blames no agent.
 	Silence time.Duration
 	Problem error
+	// Isolated is set once the agent has proved in this session that it cannot reach this manager.
+	Isolated bool
+	// Claimed is when the agent first told of an owner, and Terminated when it last told of a SIGTERM.
+	Claimed, Terminated time.Time
+	// Warning is the last event that explains why the pod is slow to start.
+	Warning string
+}
+
+// Can reports whether the agent has a capability.
+func (v View) Can(capability agentapi.Capability) bool {
+	return slices.Contains(v.Status.GetCapabilities(), capability)
 }
 
 // Serves reports whether that very agent process is connected.
@@ -115,6 +127,29 @@ func (l *Link) Send(agentID string, order *agentapi.Order) {
 	defer l.mutex.Unlock()
 	if l.view.Serves(agentID) {
 		l.session.queue(order)
+	}
+}
+
+// AskForProof has the agent test its isolation, unless it is still at it.
+func (l *Link) AskForProof(addresses []string) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.view.Connected && time.Since(l.session.askedForProof) >= agentapi.ProofPatience {
+		l.session.askedForProof = time.Now()
+		l.session.queue(&agentapi.Order{Kind: &agentapi.Order_ProveIsolation{ProveIsolation: &agentapi.ProveIsolation{Addresses: addresses}}})
+	}
+}
+
+// Warn sets the view's Warning.
+func (l *Link) Warn(pod types.UID, warning string) {
+	l.mutex.Lock()
+	changed := l.view.PodUID == pod && l.view.Warning != warning
+	if changed {
+		l.view.Warning = warning
+	}
+	l.mutex.Unlock()
+	if changed {
+		l.listener.AgentChanged(l.pod)
 	}
 }
 

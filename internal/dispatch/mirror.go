@@ -20,7 +20,7 @@ const (
 	maxReportBytes = 48 << 20
 )
 
-const maxIDBytes = 64
+const maxIDBytes, maxStatusBytes = 64, 4 << 10
 
 var errMalformed = errors.New("the agent broke the protocol")
 
@@ -50,6 +50,11 @@ func (l *Link) mirror(from *session, update *agentapi.Update) (agentChanged bool
 		return l.mirrorStatus(from, kind.Status)
 	case *agentapi.Update_Report:
 		reported, err = l.mirrorReport(from, kind.Report)
+	case *agentapi.Update_Isolated:
+		if l.session == from && !from.askedForProof.IsZero() && !l.view.Isolated {
+			l.view.Isolated = true
+			return true, nil, nil
+		}
 	case *agentapi.Update_Released:
 		if l.session == from {
 			l.drop(reportKey{l.view.Status.GetAgentId(), kind.Released})
@@ -63,11 +68,17 @@ func (l *Link) mirrorStatus(from *session, status *agentapi.Status) (changed boo
 	previous, opening := l.view.Status, l.session != from
 	owner := status.GetOwner()
 	if !validID(status.GetAgentId()) || (!opening && status.GetAgentId() != previous.GetAgentId()) ||
-		(owner != nil && !validRef(owner.GetUid(), owner.GetName())) {
+		(owner != nil && !validRef(owner.GetUid(), owner.GetName())) || proto.Size(status) > maxStatusBytes {
 		return false, nil, fmt.Errorf("%w: its status is invalid", errMalformed)
 	}
 	now := time.Now()
 	l.view.Status, l.view.Heard = status, now
+	if owner != nil && l.view.Claimed.IsZero() {
+		l.view.Claimed = now
+	}
+	if status.GetTerminations() > 0 && (opening || status.GetTerminations() != previous.GetTerminations()) {
+		changed, l.view.Terminated = now.Sub(l.view.Terminated) >= time.Second, now
+	}
 	if opening {
 		l.session, l.expected = from, true
 		l.view.Connected, l.view.Since, l.view.Silence, l.view.Problem = true, now, 0, nil
@@ -78,7 +89,7 @@ func (l *Link) mirrorStatus(from *session, status *agentapi.Status) (changed boo
 		}
 		from.opening, from.openingBytes = nil, 0
 	}
-	return opening || status.GetRetired() != previous.GetRetired() || !proto.Equal(owner, previous.GetOwner()), reported, l.checkBounds(from)
+	return changed || opening || status.GetRetired() != previous.GetRetired() || !proto.Equal(owner, previous.GetOwner()), reported, l.checkBounds(from)
 }
 
 func (l *Link) mirrorReport(from *session, report *agentapi.Report) (reported []*agentapi.Report, err error) {

@@ -34,8 +34,9 @@ type session struct {
 	// started are the runs sent in this session that the agent has not reported yet.
 	started map[string]bool
 	// opening are the reports that precede the first status.
-	opening      []heldReport
-	openingBytes int
+	opening       []heldReport
+	openingBytes  int
+	askedForProof time.Time
 }
 
 func (s *session) queue(order *agentapi.Order) {
@@ -87,6 +88,7 @@ func (l *Link) noteFailure(ctx context.Context, silence time.Duration, problem e
 	defer l.mutex.Unlock()
 	if ctx.Err() == nil {
 		l.session, l.view.Connected, l.view.Silence, l.view.Problem = nil, false, silence, problem
+		l.view.Isolated = false
 	}
 }
 

@@ -26,6 +26,9 @@ type Dirs struct {
 
 // Host is what all executions in one container share.
 type Host struct {
+	// OOMKillsContainer is set where the kernel ends all of the container when it runs out of memory.
+	OOMKillsContainer bool
+
 	supervisor *process.Supervisor
 	dirs       Dirs
 	variables  map[string]string
@@ -35,6 +38,7 @@ type Host struct {
 // NewHost lays the container's environment over presets that keep tools from waiting for a person.
 func NewHost(supervisor *process.Supervisor, dirs Dirs, containerEnv []string) *Host {
 	h := &Host{supervisor: supervisor, dirs: dirs, variables: presets(dirs), secrets: secretSet{holders: map[string]int{}}}
+	h.OOMKillsContainer = process.OOMKillsContainer(dirs.Cgroup)
 	var secrets []*agentapi.Variable
 	for _, variable := range containerEnv {
 		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, podlayout.SecretCopyPrefix) {

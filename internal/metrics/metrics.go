@@ -45,3 +45,13 @@ var (
 		Namespace: namespace, Name: "pool_waiting", Help: "Runs and workspaces that wait for a pod of the pool.",
 	}, []string{"namespace", "pool"})
 )
+
+// The metrics of the cluster. A vector without labels can be absent, as it is while nothing is known.
+var (
+	NetworkPoliciesEnforced = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "network_policies_enforced", Help: "Whether the cluster enforces NetworkPolicies, by the leader's test.",
+	}, nil)
+	StreamsWithdrawn = factory.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "streams_withdrawn", Help: "Whether the streams API is withdrawn because the API server cannot reach it.",
+	})
+)

@@ -1,12 +1,15 @@
 package netpolicy_test
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -42,13 +45,25 @@ var destinations = map[string]peer{
 	"database":       {address: "10.1.0.3", namespace: "team", labels: labels.Set{"app": "db"}, port: 5432},
 	"private":        {address: "172.31.0.1", port: 443},
 	"private6":       {address: "fd00::1", port: 443},
+	"cached-dns":     {address: "10.1.0.4", namespace: "kube-system", labels: labels.Set{"k8s-app": "node-local-dns"}, port: 53},
+	"openshift-dns":  {address: "10.1.0.5", namespace: "openshift-dns", port: 5353},
+	"own-dns":        {address: "10.96.0.10", port: 53},
+	"own-dns6":       {address: "fd00::a", port: 53},
+	"own-dns-web":    {address: "10.96.0.10", port: 80},
+	"other-dns":      {address: "10.1.0.3", namespace: "team", port: 53},
+	"nat64-web":      {address: "64:ff9b::203.0.113.7", port: 443},
+	"nat64-private":  {address: "64:ff9b::172.31.0.1", port: 443},
+	"nat64-cluster":  {address: "64:ff9b::198.51.100.9", port: 443},
+	"manager":        {address: "2001:db8::9", namespace: "system", port: podlayout.ProbePort},
 	"public-cluster": {address: "198.51.100.9", port: 443},
 }
 
 var config = netpolicy.Config{
 	ManagerNamespace: "system",
-	Resolvers:        []netip.Prefix{netip.MustParsePrefix("169.254.20.10/32")},
-	ClusterRanges:    []netip.Prefix{netip.MustParsePrefix("198.51.100.0/24")},
+	ManagerAddresses: []netip.Addr{netip.MustParseAddr("10.1.0.9"), netip.MustParseAddr("2001:db8::9")},
+	Resolvers: netpolicy.Nameservers(
+		"# nameserver 10.1.0.3\r\nsearch cluster.local\r\nnameserver 169.254.20.10\r\n\r\nnameserver\t10.96.0.10\nnameserver 127.0.0.53\nnameserver fd00::a"),
+	ClusterRanges: []netip.Prefix{netip.MustParsePrefix("198.51.100.0/24")},
 }
 
 func selects(selector *metav1.LabelSelector, set labels.Set) bool {
@@ -65,7 +80,8 @@ func (p peer) matches(rule networkingv1.NetworkPolicyPeer) bool {
 	case rule.NamespaceSelector == nil:
 		return p.namespace == "team" && selects(rule.PodSelector, p.labels)
 	default:
-		return selects(rule.NamespaceSelector, labels.Set{"kubernetes.io/metadata.name": p.namespace}) && selects(rule.PodSelector, p.labels)
+		return selects(rule.NamespaceSelector, labels.Set{"kubernetes.io/metadata.name": p.namespace}) &&
+			(rule.PodSelector == nil || selects(rule.PodSelector, p.labels))
 	}
 }
 
@@ -92,7 +108,7 @@ func allows(policies []networkingv1.NetworkPolicy, pod labels.Set, direction net
 }
 
 func place(network v1alpha1.Network, ownPolicy string) (pod labels.Set, policies []networkingv1.NetworkPolicy, err error) {
-	policies = append(config.Policies("team"), networkingv1.NetworkPolicy{})
+	policies = append(config.Policies("team"), networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: "own"}})
 	Expect(yaml.UnmarshalStrict([]byte(ownPolicy), &policies[len(policies)-1].Spec)).To(Succeed())
 	pod = labels.Set{runnerpod.RoleLabel: "run", runnerpod.NetworkLabel: string(network)}
 	egress, err := netpolicy.Egress(pod, policies)
@@ -106,28 +122,69 @@ const (
 	forOthers    = "{policyTypes: [Egress], podSelector: {matchLabels: {app: other}}, egress: [{}]}"
 )
 
+var (
+	publicIPv4 = []string{"web", "dns", "node-dns", "cached-dns", "openshift-dns", "own-dns"}
+	public     = append([]string{"web6", "own-dns6", "nat64-web"}, publicIPv4...)
+)
+
+func reachable(policies []networkingv1.NetworkPolicy, pod labels.Set) (reached []string) {
+	for name, destination := range destinations {
+		if allows(policies, pod, networkingv1.PolicyTypeEgress, destination) {
+			reached = append(reached, name)
+		}
+	}
+	return reached
+}
+
 var _ = DescribeTable("a runner pod may reach",
-	func(network v1alpha1.Network, ownPolicy string, want ...string) {
+	func(network v1alpha1.Network, ownPolicy string, want []string) {
 		pod, policies, err := place(network, ownPolicy)
 		Expect(err).NotTo(HaveOccurred())
-		var reached []string
-		for name, destination := range destinations {
-			if allows(policies, pod, networkingv1.PolicyTypeEgress, destination) {
-				reached = append(reached, name)
-			}
-		}
-		Expect(reached).To(ConsistOf(want))
+		Expect(reachable(policies, pod)).To(ConsistOf(want))
 	},
-	Entry("Public", v1alpha1.NetworkPublic, "{}", "web", "web6", "dns", "node-dns"),
-	Entry("Public beside a policy for other pods", v1alpha1.NetworkPublic, forOthers, "web", "web6", "dns", "node-dns"),
-	Entry("Public beside an ingress policy", v1alpha1.NetworkPublic, "{policyTypes: [Ingress]}", "web", "web6", "dns", "node-dns"),
-	Entry("Public where the namespace denies all", v1alpha1.NetworkPublic, denyAll),
-	Entry("Public where the namespace allows little", v1alpha1.NetworkPublic, onlyDatabase, "database"),
-	Entry("None", v1alpha1.NetworkNone, "{}"),
-	Entry("None where the namespace denies all", v1alpha1.NetworkNone, denyAll),
-	Entry("None beside a policy for other pods", v1alpha1.NetworkNone, forOthers),
-	Entry("Cluster", v1alpha1.NetworkCluster, "{}", "web", "web6", "dns", "dns-metrics", "node-dns", "link-local", "database", "private", "private6", "public-cluster"),
-	Entry("Cluster under the namespace's rules", v1alpha1.NetworkCluster, onlyDatabase, "database"),
+	Entry("Public", v1alpha1.NetworkPublic, "{}", public),
+	Entry("Public beside a policy for other pods", v1alpha1.NetworkPublic, forOthers, public),
+	Entry("Public beside an ingress policy", v1alpha1.NetworkPublic, "{policyTypes: [Ingress]}", public),
+	Entry("Public where the namespace denies all", v1alpha1.NetworkPublic, denyAll, nil),
+	Entry("Public where the namespace allows little", v1alpha1.NetworkPublic, onlyDatabase, []string{"database"}),
+	Entry("None", v1alpha1.NetworkNone, "{}", nil),
+	Entry("None where the namespace denies all", v1alpha1.NetworkNone, denyAll, nil),
+	Entry("None beside a policy for other pods", v1alpha1.NetworkNone, forOthers, nil),
+	Entry("Cluster", v1alpha1.NetworkCluster, "{}", slices.Collect(maps.Keys(destinations))),
+	Entry("Cluster under the namespace's rules", v1alpha1.NetworkCluster, onlyDatabase, []string{"database"}),
+)
+
+var _ = DescribeTable("Public fails closed where a plugin drops every policy that",
+	func(text string, want []string) {
+		pod, policies, _ := place(v1alpha1.NetworkPublic, "{}")
+		policies = slices.DeleteFunc(policies, func(policy networkingv1.NetworkPolicy) bool { return strings.Contains(policy.Spec.String(), text) })
+		Expect(reachable(policies, pod)).To(ConsistOf(want))
+	},
+	Entry("has an IPv6 block", "::", publicIPv4),
+	Entry("has any block", "CIDR", nil),
+)
+
+var _ = It("never opens a port of every address", func() {
+	for _, policy := range (netpolicy.Config{}).Policies("team") {
+		for _, rule := range policy.Spec.Egress {
+			Expect(rule.To).NotTo(BeEmpty())
+		}
+	}
+})
+
+var _ = DescribeTable("a namespace's own rule may open the probe port",
+	func(rule, want string) {
+		podLabels, policies, _ := place(v1alpha1.NetworkPublic, "{policyTypes: [Egress], egress: ["+rule+"]}")
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Labels: podLabels}}
+		Expect(config.OpeningProbePort(pod, policies)).To(Equal(want))
+	},
+	Entry(nil, "{}", "own"),
+	Entry(nil, "{to: [{namespaceSelector: {}}]}", "own"),
+	Entry(nil, "{to: [{ipBlock: {cidr: 10.0.0.0/8}}], ports: [{port: 1024, endPort: 65535}]}", "own"),
+	Entry(nil, "{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8]}}]}", ""),
+	Entry(nil, "{to: [{podSelector: {}}]}", ""),
+	Entry(nil, "{to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}]}", ""),
+	Entry(nil, "{ports: [{port: 443}, {protocol: UDP}]}", ""),
 )
 
 var _ = It("refuses a None that the namespace's policy would defeat", func() {

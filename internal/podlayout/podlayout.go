@@ -5,6 +5,9 @@ package podlayout
 // Port is where the agent listens.
 const Port = 9417
 
+// ProbePort is where the manager listens for pods that test their isolation.
+const ProbePort = 9418
+
 // Paths in the container that runs commands.
 const (
 	// AgentDir is read-only, and holds the agent, its key and the user database.
@@ -44,7 +47,10 @@ const SecretCopyPrefix = "COMMANDRUN_MASK_"
 
 // The agent's verbs and flags.
 const (
-	VerbInstall    = "install"
-	VerbServe      = "serve"
+	VerbInstall = "install"
+	VerbServe   = "serve"
+	// VerbProbe takes the outcome to wait for, how long to wait, and addresses. It leaves the last
+	// outcome as its termination message.
+	VerbProbe      = "probe"
 	FlagManagerKey = "manager-key"
 )

@@ -21,3 +21,10 @@ func OutOfMemoryKills(root string) int {
 	}
 	return 0
 }
+
+// OOMKillsContainer reports whether the kernel kills every process of the cgroup that is mounted at
+// root, and not just one, when it runs out of memory.
+func OOMKillsContainer(root string) bool {
+	setting, _ := os.ReadFile(filepath.Join(root, "memory.oom.group"))
+	return strings.TrimSpace(string(setting)) == "1"
+}

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	defaultUser = 65532
 	// InstallerName is the init container that installs the agent.
 	InstallerName = "commandrun-install"
 	// gracePeriodSeconds replaces Kubernetes' 30, which only a sidecar that ignores SIGTERM would use.
@@ -33,11 +32,12 @@ type Builder struct {
 	AgentPullPolicy  corev1.PullPolicy
 	AgentPullSecrets []string
 	Defaults         v1alpha1.Resources
+	Settings         Settings
 }
 
 // Request is what one pod is built from.
 type Request struct {
-	Namespace string
+	Namespace Namespace
 	Owner     Owner
 	Runner    v1alpha1.Runner
 	// Template is the one that Runner names, if it names one.
@@ -57,14 +57,15 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 		return nil, err
 	}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, Labels: template.Labels, Annotations: template.Annotations},
+		ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace.Name, Labels: template.Labels, Annotations: template.Annotations},
 		Spec:       template.Spec,
 	}
+	b.Settings.Apply(pod)
 	mark(pod, request)
 	b.configure(&pod.Spec, request)
 	runAgent(&pod.Spec.Containers[0], request.ManagerKey)
 	pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, b.installer(&pod.Spec))
-	addVolumes(pod, request.ClaimName)
+	addVolumes(pod, request)
 
 	encoded, err := json.Marshal(pod)
 	if err != nil {
@@ -72,13 +73,18 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 	}
 	pod.Annotations[revisionAnnotation] = digest(encoded)
 	request.Owner.Assign(pod)
+	// A pool's pods have a controller so that `kubectl drain` takes them. With a second owner, the
+	// garbage collector leaves them when the pool goes, since some may be serving a run.
+	if request.Owner.Role == RolePool {
+		pod.OwnerReferences = append(pod.OwnerReferences, request.Namespace.reference())
+	}
 	return pod, nil
 }
 
 func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
 	template := request.Template.DeepCopy()
 	if template == nil {
-		return restrictedTemplate(request.Runner.Image, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults)), nil
+		return restrictedTemplate(request, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults)), nil
 	}
 	if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
 		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
@@ -90,19 +96,22 @@ func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
 	return template, nil
 }
 
-func restrictedTemplate(image string, resources corev1.ResourceRequirements) *corev1.PodTemplateSpec {
+func restrictedTemplate(request Request, resources corev1.ResourceRequirements) *corev1.PodTemplateSpec {
+	uid, gid := request.Namespace.user()
 	return &corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{
-			Labels:      map[string]string{"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
-			Annotations: map[string]string{"linkerd.io/inject": "disabled"},
-		},
+		ObjectMeta: outsideMeshes(),
 		Spec: corev1.PodSpec{
 			EnableServiceLinks: new(false),
-			SecurityContext: &corev1.PodSecurityContext{
-				RunAsUser: new(int64(defaultUser)), RunAsGroup: new(int64(defaultUser)),
-			},
-			Containers: []corev1.Container{{Name: "command", Image: image, Resources: resources, SecurityContext: restricted()}},
+			SecurityContext:    &corev1.PodSecurityContext{RunAsUser: &uid, RunAsGroup: &gid},
+			Containers:         []corev1.Container{{Name: "command", Image: request.Runner.Image, Resources: resources, SecurityContext: restricted()}},
 		},
+	}
+}
+
+func outsideMeshes() metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Labels:      map[string]string{"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
+		Annotations: map[string]string{"linkerd.io/inject": "disabled"},
 	}
 }
 
@@ -158,10 +167,6 @@ func (b Builder) configure(spec *corev1.PodSpec, request Request) {
 	if spec.ServiceAccountName == "" && spec.AutomountServiceAccountToken == nil {
 		spec.AutomountServiceAccountToken = new(false)
 	}
-	if spec.NodeSelector == nil {
-		spec.NodeSelector = map[string]string{}
-	}
-	spec.NodeSelector[corev1.LabelOSStable] = "linux"
 	for _, name := range b.AgentPullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}

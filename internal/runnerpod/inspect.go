@@ -42,11 +42,27 @@ func HasStarted(pod *corev1.Pod) bool {
 	return commandStatus(pod).State.Running != nil || LastDeath(pod) != nil
 }
 
+// RunningSince is when the agent's container started, by its node's clock. It is zero unless the
+// kubelet says that it runs.
+func RunningSince(pod *corev1.Pod) time.Time {
+	if running := commandStatus(pod).State.Running; running != nil {
+		return running.StartedAt.Time
+	}
+	return time.Time{}
+}
+
+// ContainerName names the agent's container.
+func ContainerName(pod *corev1.Pod) string {
+	return pod.Annotations[containerAnnotation]
+}
+
 // Death is the end of an agent's container.
 type Death struct {
 	OutOfMemory bool
-	Detail      string
-	At          time.Time
+	// Killed is a SIGKILL for which the runtime gives no reason.
+	Killed bool
+	Detail string
+	At     time.Time
 	// Replaced is set when the container has started again since.
 	Replaced bool
 }
@@ -62,17 +78,22 @@ func LastDeath(pod *corev1.Pod) *Death {
 	return &Death{
 		// The reason alone stays OOMKilled after the kernel killed any process in the container.
 		OutOfMemory: ended.Reason == "OOMKilled" && ended.ExitCode == killed,
+		Killed:      ended.Reason == "Error" && ended.ExitCode == killed,
 		Detail:      describeEnd(status.Name, ended),
 		At:          ended.FinishedAt.Time,
 		Replaced:    status.State.Running != nil,
 	}
 }
 
+// HasEnded reports whether the pod's status is final.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
 // Failure says why a pod will never have an agent again, or returns nothing.
 func Failure(pod *corev1.Pod) string {
 	status := commandStatus(pod)
-	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded ||
-		(pod.Spec.RestartPolicy == corev1.RestartPolicyNever && status.State.Terminated != nil) ||
+	if HasEnded(pod) || (pod.Spec.RestartPolicy == corev1.RestartPolicyNever && status.State.Terminated != nil) ||
 		(status.State.Waiting != nil && status.State.Waiting.Reason == "InvalidImageName") {
 		return cmp.Or(Trouble(pod), "it has ended")
 	}
@@ -124,12 +145,19 @@ func containerTrouble(status corev1.ContainerStatus) string {
 
 // Describe names a pod with its image, for messages.
 func Describe(pod *corev1.Pod) string {
-	for _, container := range pod.Spec.Containers {
-		if container.Name == pod.Annotations[containerAnnotation] {
-			return fmt.Sprintf("pod %s (image %s)", pod.Name, container.Image)
-		}
+	if image := commandContainer(pod).Image; image != "" {
+		return fmt.Sprintf("pod %s (image %s)", pod.Name, image)
 	}
 	return "pod " + pod.Name
+}
+
+func commandContainer(pod *corev1.Pod) corev1.Container {
+	for _, container := range pod.Spec.Containers {
+		if container.Name == ContainerName(pod) {
+			return container
+		}
+	}
+	return corev1.Container{}
 }
 
 // describeEnd repeats a termination message only where no command can have written it, because it is
@@ -143,7 +171,7 @@ func describeEnd(container string, ended *corev1.ContainerStateTerminated) strin
 }
 
 func commandStatus(pod *corev1.Pod) corev1.ContainerStatus {
-	return findStatus(pod.Status.ContainerStatuses, pod.Annotations[containerAnnotation])
+	return findStatus(pod.Status.ContainerStatuses, ContainerName(pod))
 }
 
 func findStatus(statuses []corev1.ContainerStatus, name string) corev1.ContainerStatus {

@@ -53,26 +53,25 @@ func OwnerOf(pod metav1.Object) Owner {
 	return Owner{Role(pod.GetLabels()[RoleLabel]), annotations[ownerNameAnnotation], types.UID(annotations[ownerUIDAnnotation])}
 }
 
-// Assign marks the pod as the owner's. A pool's pods get no owner reference, because the garbage
-// collector would then take those that are serving a run along with the pool.
+// Assign marks the pod as the owner's.
 func (o Owner) Assign(pod *corev1.Pod) {
 	pod.Labels[RoleLabel] = string(o.Role)
 	pod.Annotations[ownerNameAnnotation], pod.Annotations[ownerUIDAnnotation] = o.Name, string(o.UID)
+	pod.OwnerReferences = []metav1.OwnerReference{o.Reference()}
 	if o.Role == RolePool {
 		pod.Labels[PoolLabel] = PoolLabelValue(o.Name)
-		return
+		allowEviction(pod)
+	} else {
+		delete(pod.Labels, PoolLabel)
+		Protect(pod)
 	}
-	delete(pod.Labels, PoolLabel)
-	pod.OwnerReferences = []metav1.OwnerReference{o.Reference()}
 }
 
-// Reference makes a run or a workspace the controller of another object.
+var kinds = map[Role]string{RoleRun: "CommandRun", RolePool: "CommandPool", RoleWorkspace: "CommandWorkspace"}
+
+// Reference makes the owner the controller of another object.
 func (o Owner) Reference() metav1.OwnerReference {
-	kind := "CommandRun"
-	if o.Role == RoleWorkspace {
-		kind = "CommandWorkspace"
-	}
-	return metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: o.Name, UID: o.UID, Controller: new(true)}
+	return metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: kinds[o.Role], Name: o.Name, UID: o.UID, Controller: new(true)}
 }
 
 // ChildName is the name of the owner's pod or claim. Being fixed, it cannot be created twice; holding

@@ -93,3 +93,32 @@ func smaller(a, b resource.Quantity) resource.Quantity {
 func scaled(amount resource.Quantity, factor float64, round func(float64) float64) resource.Quantity {
 	return *resource.NewMilliQuantity(int64(round(float64(amount.MilliValue())*factor)), amount.Format)
 }
+
+// LoweredLimits compares a pod with what admission made of it, and returns the resources whose limit
+// was lowered to the request, as GKE Autopilot does. CPU is left out: a lower limit ends no command, and
+// a higher request is paid for.
+func LoweredLimits(asked, admitted *corev1.Pod) (lowered []corev1.ResourceName) {
+	before, after := commandContainer(asked).Resources, commandContainer(admitted).Resources
+	for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		if limit, limited := after.Limits[name]; limited && limit.Cmp(before.Limits[name]) < 0 && limit.Equal(after.Requests[name]) {
+			lowered = append(lowered, name)
+		}
+	}
+	return lowered
+}
+
+// RequestLimits makes the agent's container request all that it may use of some resources.
+func RequestLimits(pod *corev1.Pod, names []corev1.ResourceName) {
+	resources := commandContainer(pod).Resources
+	for _, name := range names {
+		if has(resources.Limits, name) && has(resources.Requests, name) {
+			resources.Requests[name] = resources.Limits[name]
+		}
+	}
+}
+
+// HasHeadroom reports whether the agent's container may use more disk than it requests.
+func HasHeadroom(pod *corev1.Pod) bool {
+	resources := commandContainer(pod).Resources
+	return has(resources.Requests, corev1.ResourceEphemeralStorage) && resources.Requests.StorageEphemeral().Cmp(*resources.Limits.StorageEphemeral()) < 0
+}

@@ -113,6 +113,48 @@ var _ = Describe("a template's pod", func() {
 	})
 })
 
+var _ = Describe("the administrator's settings", func() {
+	It("win over a template's, and add to its lists", func() {
+		var builder runnerpod.Builder
+		Expect(builder.Settings.Parse(`{runtimeClassName: gvisor, hostUsers: false, priorityClassName: low, nodeSelector: {pool: sandbox},
+			tolerations: [{key: sandbox}], labels: {team: ours}, annotations: {note: ours}}`)).To(Succeed())
+		pod, err := builder.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec](`{metadata: {labels: {team: own, app: own}}, spec: {
+			runtimeClassName: runc, hostUsers: true, priorityClassName: high, priority: 9, nodeSelector: {pool: own, disk: ssd}, tolerations: [{key: own}], containers: [{}]}}`))})
+		Expect(err).NotTo(HaveOccurred())
+		Expect(pod.Labels).To(And(HaveKeyWithValue("team", "ours"), HaveKeyWithValue("app", "own")))
+		Expect(pod.Annotations).To(HaveKeyWithValue("note", "ours"))
+		Expect(pod.Spec).To(And(
+			HaveField("RuntimeClassName", HaveValue(Equal("gvisor"))), HaveField("HostUsers", HaveValue(BeFalse())),
+			HaveField("PriorityClassName", "low"), HaveField("Priority", BeNil()),
+			HaveField("NodeSelector", map[string]string{"pool": "sandbox", "disk": "ssd", corev1.LabelOSStable: "linux"}),
+			HaveField("Tolerations", []corev1.Toleration{{Key: "own"}, {Key: "sandbox"}})))
+	})
+
+	DescribeTable("are refused, by name",
+		func(text, name string) {
+			Expect(new(runnerpod.Settings).Parse(text)).To(MatchError(ContainSubstring(name)))
+		},
+		Entry(nil, "{runtimeClass: gvisor}", "runtimeClass"),
+		Entry(nil, "{labels: {a: two words}}", "two words"),
+		Entry(nil, "{labels: {commandrun.dev/egress: own}}", "commandrun.dev/egress"),
+	)
+})
+
+var _ = DescribeTable("the user, the group and fsGroup",
+	func(annotations string, want ...int64) {
+		namespace := runnerpod.NamespaceOf(new(parse[corev1.Namespace]("metadata: {annotations: " + annotations + "}")))
+		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{Namespace: namespace, Runner: v1alpha1.Runner{Image: "a"}, ClaimName: "c"})
+		Expect(err).NotTo(HaveOccurred())
+		security := pod.Spec.SecurityContext
+		Expect([]int64{*security.RunAsUser, *security.RunAsGroup, *security.FSGroup}).To(Equal(want))
+		Expect(pod.Spec.InitContainers[0].SecurityContext.RunAsUser).To(Equal(security.RunAsUser))
+	},
+	Entry("by default", "{}", int64(65532), int64(65532), int64(65532)),
+	Entry("on OpenShift", "{openshift.io/sa.scc.uid-range: 1000620000/10000}", int64(1000620000), int64(0), int64(1000620000)),
+	Entry("with groups of their own", `{openshift.io/sa.scc.uid-range: 5000-5999, openshift.io/sa.scc.supplemental-groups: "7000/10,9000/10"}`, int64(5000), int64(0), int64(7000)),
+	Entry("never root", "{openshift.io/sa.scc.uid-range: 0/10}", int64(65532), int64(65532), int64(65532)),
+)
+
 var _ = DescribeTable("any owner's name gives valid names",
 	func(name string) {
 		Expect(validation.IsDNS1123Label(runnerpod.Owner{Name: name, UID: "uid"}.ChildName())).To(BeEmpty())

@@ -17,15 +17,15 @@ const (
 	claimVolume   = "commandrun-files"
 )
 
-func addVolumes(pod *corev1.Pod, claimName string) {
+func addVolumes(pod *corev1.Pod, request Request) {
 	spec := &pod.Spec
 	for _, name := range []string{agentVolume, stateVolume, scratchVolume} {
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	}
 	filesVolume := scratchVolume
-	if claimName != "" {
+	if request.ClaimName != "" {
 		filesVolume = claimVolume
-		addClaim(spec, claimName)
+		addClaim(spec, request.ClaimName, request.Namespace.fsGroup())
 	}
 	spec.InitContainers[0].VolumeMounts = []corev1.VolumeMount{
 		{Name: agentVolume, MountPath: podlayout.AgentDir},
@@ -53,7 +53,7 @@ func addVolumes(pod *corev1.Pod, claimName string) {
 	}
 }
 
-func addClaim(spec *corev1.PodSpec, claimName string) {
+func addClaim(spec *corev1.PodSpec, claimName string, fsGroup int64) {
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: claimVolume, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName},
 	}})
@@ -66,7 +66,7 @@ func addClaim(spec *corev1.PodSpec, claimName string) {
 	}
 	// A new volume belongs to root. Changing it only once leaves the modes that commands chose alone.
 	if spec.SecurityContext.FSGroup == nil {
-		spec.SecurityContext.FSGroup = new(int64(defaultUser))
+		spec.SecurityContext.FSGroup = &fsGroup
 		spec.SecurityContext.FSGroupChangePolicy = new(corev1.FSGroupChangeOnRootMismatch)
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 )
 
 const (
@@ -33,13 +32,7 @@ type access struct {
 	authorizer authorizer.Authorizer
 }
 
-func newAccess(config *rest.Config) (*access, error) {
-	config = rest.CopyConfig(config)
-	config.QPS = -1
-	clients, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
+func newAccess(clients kubernetes.Interface) (*access, error) {
 	proxyCA, err := dynamiccertificates.NewDynamicCAFromConfigMapController("front-proxy-ca",
 		metav1.NamespaceSystem, frontProxyConfigMap, "requestheader-client-ca-file", clients)
 	if err != nil {

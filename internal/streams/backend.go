@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/runnerpod"
 	"github.com/commandrun/commandrun/internal/streamapi"
 )
 
@@ -63,7 +64,7 @@ func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UI
 	if err != nil {
 		return nil, err
 	}
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if runnerpod.HasEnded(pod) {
 		return nil, newFailure(http.StatusNotFound, key.Name, fmt.Sprintf("pod %s has ended", key.Name))
 	}
 	return b.Agents.Transport(pod)

@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -17,12 +16,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/internal/streamapi"
 )
@@ -30,15 +26,12 @@ import (
 const (
 	certificateLifetime = 365 * 24 * time.Hour
 	renewBefore         = certificateLifetime / 3
-	// checkInterval bounds how long a replaced APIService stays without its caBundle.
-	checkInterval      = 15 * time.Second
-	failedCheckBackoff = time.Second
 	// bundleKey holds the certificate and the one before it, which other replicas may still serve.
 	bundleKey = "ca.crt"
 )
 
-// servingCertificate keeps one self-signed certificate for all replicas in a Secret, and has the
-// APIService trust it. Any replica renews it; resource versions settle a race.
+// servingCertificate keeps one self-signed certificate for all replicas in a Secret. Any replica renews
+// it; resource versions settle a race.
 type servingCertificate struct {
 	options Options
 	now     func() time.Time
@@ -52,44 +45,14 @@ func (s *servingCertificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	return nil, errors.New("the streams API has no serving certificate yet")
 }
 
-func (s *servingCertificate) maintain(ctx context.Context) {
-	for {
-		pause := checkInterval
-		if err := s.check(ctx); err != nil {
-			pause = failedCheckBackoff
-			if lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err); !lostRace && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Cannot maintain the serving certificate")
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-	}
-}
-
-func (s *servingCertificate) check(ctx context.Context) error {
-	// Read before the Secret, so that the patch fails if another replica has published a newer one.
-	service := &unstructured.Unstructured{}
-	service.SetAPIVersion("apiregistration.k8s.io/v1")
-	service.SetKind("APIService")
-	if err := s.options.Live.Get(ctx, client.ObjectKey{Name: streamapi.APIServiceName}, service); err != nil {
-		return err
-	}
+// renew loads the certificate, making one if need be, and returns the bundle that trusts it.
+func (s *servingCertificate) renew(ctx context.Context) (certificate *tls.Certificate, bundle []byte, err error) {
 	secret, err := s.validSecret(ctx)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	certificate, err := keyPair(secret)
-	if err != nil {
-		return err
-	}
-	if err := s.publish(ctx, service, secret.Data[bundleKey]); err != nil {
-		return err
-	}
-	s.current.Store(&certificate)
-	return nil
+	pair, err := keyPair(secret)
+	return &pair, secret.Data[bundleKey], err
 }
 
 func keyPair(secret *corev1.Secret) (tls.Certificate, error) {
@@ -124,18 +87,6 @@ func (s *servingCertificate) validSecret(ctx context.Context) (*corev1.Secret, e
 		return secret, s.options.Writer.Create(ctx, secret)
 	}
 	return secret, s.options.Writer.Update(ctx, secret)
-}
-
-func (s *servingCertificate) publish(ctx context.Context, service *unstructured.Unstructured, bundle []byte) error {
-	encoded := base64.StdEncoding.EncodeToString(bundle)
-	if published, _, _ := unstructured.NestedString(service.Object, "spec", "caBundle"); published == encoded {
-		return nil
-	}
-	patch := client.MergeFromWithOptions(service.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	if err := unstructured.SetNestedField(service.Object, encoded, "spec", "caBundle"); err != nil {
-		return err
-	}
-	return s.options.Writer.Patch(ctx, service, patch)
 }
 
 func selfSigned(host string, now time.Time) (certificatePEM, keyPEM []byte, err error) {

@@ -15,7 +15,9 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -26,6 +28,11 @@ import (
 // drainTimeout is how long file transfers may go on after a stop. Logs end at once and resume.
 const drainTimeout = 20 * time.Second
 
+// pingPath answers anyone, with nothing. The API server has no credential when it calls a pod.
+const pingPath = "/ping"
+
+// +kubebuilder:rbac:namespace=system,groups="",resources=pods/proxy,verbs=get
+
 // Agents reaches the agents of runner pods.
 type Agents interface {
 	// Transport sends any request to the pod's authenticated agent, whatever the URL's host.
@@ -35,10 +42,13 @@ type Agents interface {
 // Options are what the server needs from the manager.
 type Options struct {
 	BindAddress string
-	// Namespace and ServiceName locate the Service that the APIService points to.
+	// Namespace and ServiceName locate the Service that the APIService points to. The ClusterRole that
+	// owns the APIService has the same name.
 	Namespace   string
 	ServiceName string
-	Config      *rest.Config
+	// PodName is that of this replica.
+	PodName string
+	Config  *rest.Config
 	// Cache has runs, workspaces and runner pods. Its finished runs may lack their output's bytes.
 	Cache  client.Reader
 	Live   client.Reader
@@ -48,10 +58,11 @@ type Options struct {
 
 // Server is the aggregated API, as a manager.Runnable.
 type Server struct {
-	options     Options
-	access      *access
-	certificate *servingCertificate
-	listening   atomic.Bool
+	options      Options
+	access       *access
+	certificate  *servingCertificate
+	registration *registration
+	listening    atomic.Bool
 }
 
 var _ interface {
@@ -64,11 +75,35 @@ func New(options Options) (*Server, error) {
 	if options.Namespace == "" || options.ServiceName == "" {
 		return nil, errors.New("the streams API needs the namespace and the name of its Service")
 	}
-	access, err := newAccess(options.Config)
+	config := rest.CopyConfig(options.Config)
+	config.QPS = -1
+	clients, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	access, err := newAccess(clients)
 	if err != nil {
 		return nil, fmt.Errorf("delegating access checks to the API server: %w", err)
 	}
-	return &Server{options: options, access: access, certificate: &servingCertificate{options: options, now: time.Now}}, nil
+	_, port, err := net.SplitHostPort(options.BindAddress)
+	if err != nil {
+		return nil, err
+	}
+	certificate := &servingCertificate{options: options, now: time.Now}
+	return &Server{options: options, access: access, certificate: certificate, registration: &registration{
+		options: options, certificate: certificate, retries: newRetries(),
+		reachable: func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, checkInterval)
+			defer cancel()
+			_, err := clients.CoreV1().Pods(options.Namespace).ProxyGet("https", options.PodName, port, pingPath, nil).DoRaw(ctx)
+			return err
+		},
+	}}, nil
+}
+
+// Problem says why the API is withdrawn, or returns nothing.
+func (s *Server) Problem() string {
+	return ptr.Deref(s.registration.problem.Load(), "")
 }
 
 // NeedLeaderElection is false, because every replica serves.
@@ -92,7 +127,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("serving the streams API: %w", err)
 	}
-	go s.certificate.maintain(ctx)
+	go s.registration.maintain(ctx)
 	s.access.start(ctx)
 	server := s.httpServer(ctx)
 	failed := make(chan error, 1)
@@ -115,8 +150,13 @@ func (s *Server) httpServer(ctx context.Context) *http.Server {
 	// With HTTP/1.1 alone each stream has a connection of its own, and a slow reader stalls no other.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	guarded := s.access.guard(Routes(ctx, s.options))
 	return &http.Server{
-		Handler:           s.access.guard(Routes(ctx, s.options)),
+		Handler: http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+			if request.URL.Path != pingPath {
+				guarded.ServeHTTP(response, request)
+			}
+		}),
 		Protocols:         &protocols,
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,

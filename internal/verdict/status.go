@@ -22,6 +22,8 @@ type Verdict struct {
 	Report *agentapi.Report
 	// Incomplete says why output may be missing.
 	Incomplete string
+	// Further are conditions beside those that every result has.
+	Further []metav1.Condition
 }
 
 // Bare returns the verdict alone, for a run whose spec and metadata leave no room for more.
@@ -55,7 +57,7 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 	if !succeeded {
 		all = append(all, conditions.New(v1alpha1.ConditionStalled, true, v.Reason, v.Message))
 	}
-	return withConditions(run, status, now, all...)
+	return withConditions(run, status, now, append(all, v.Further...)...)
 }
 
 func binding(run *v1alpha1.CommandRun) v1alpha1.CommandRunStatus {

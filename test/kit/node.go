@@ -33,12 +33,22 @@ type Node struct {
 func (n *Namespace) EnterNode() Node {
 	GinkgoHelper()
 	spec := n.ShareNodeDir()
-	spec.HostPID, spec.AutomountServiceAccountToken, spec.TerminationGracePeriodSeconds = true, new(false), new(int64(1))
-	spec.Containers[0].Command = []string{"sleep", "86400"}
+	spec.HostPID, spec.Containers[0].Command = true, []string{"sleep", "86400"}
+	return Node{n.StartPod(&corev1.Pod{Spec: spec})}
+}
+
+// StartPod creates an ordinary pod, and returns it when it runs.
+func (n *Namespace) StartPod(pod *corev1.Pod) *corev1.Pod {
+	GinkgoHelper()
+	pod.Spec.AutomountServiceAccountToken, pod.Spec.TerminationGracePeriodSeconds = new(false), new(int64(1))
 	Eventually(Latest(n, n.defaultAccount())).ShouldNot(BeNil())
-	pod := Add(n, &corev1.Pod{Spec: spec})
-	Eventually(Latest(n, pod)).Should(HaveField("Status.Phase", corev1.PodRunning))
-	return Node{pod}
+	Eventually(Latest(n, Add(n, pod))).Should(HaveField("Status.Phase", corev1.PodRunning))
+	return pod
+}
+
+// InClusterNetwork runs a program of the node's, as root, where pod and Service addresses answer.
+func InClusterNetwork(command ...string) (string, error) {
+	return Program(InRepository("hack/cluster.sh"), append([]string{"exec"}, command...)...)
 }
 
 func (n *Namespace) defaultAccount() *corev1.ServiceAccount {

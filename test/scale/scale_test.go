@@ -59,7 +59,7 @@ var _ = BeforeSuite(func() {
 	Expect(os.WriteFile(kubeconfig, environment.KubeConfig, 0o600)).To(Succeed())
 	startManager = func() *gexec.Session {
 		command := exec.Command(binary, "--agent-image=a", "--metrics-bind-address=0", "--health-probe-bind-address=0", "--zap-log-level=error")
-		command.Env = []string{"KUBECONFIG=" + kubeconfig, "POD_NAMESPACE=default"}
+		command.Env = []string{"KUBECONFIG=" + kubeconfig, "POD_NAMESPACE=default", "POD_NAME=manager", "POD_IPS=127.0.0.1"}
 		session, err := gexec.Start(command, GinkgoWriter, GinkgoWriter)
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(func() { session.Kill().Wait() })

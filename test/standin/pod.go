@@ -153,6 +153,9 @@ func (p *pod) runAgent(status *corev1.ContainerStatus) error {
 	ended := p.supervise(agent)
 	ended.FinishedAt = metav1.Now()
 	status.State = corev1.ContainerState{Terminated: &ended}
+	if p.spec.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		p.status.Phase = corev1.PodFailed
+	}
 	p.report()
 	return nil
 }

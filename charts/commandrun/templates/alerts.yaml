@@ -32,6 +32,18 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: {{ "Runs keep waiting for pool {{ $labels.namespace }}/{{ $labels.pool }}. Raise its replicas or maxPods." | quote }}
+        - alert: CommandRunNetworkNotIsolated
+          expr: min(commandrun_network_policies_enforced) == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The cluster enforces no NetworkPolicy, so commands can reach every pod and private address.
+        - alert: CommandRunStreamsWithdrawn
+          expr: max(commandrun_streams_withdrawn) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server cannot reach port 9443 of the managers, so there is no live output and no file transfer.
         - alert: CommandRunStoredOutputHigh
           expr: max(commandrun_stored_output_bytes) > 512 * 1024 * 1024
           for: 15m

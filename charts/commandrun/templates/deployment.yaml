@@ -36,6 +36,10 @@ spec:
             - --default-requests={{ include "commandrun.quantities" .Values.runner.resources.requests }}
             - --default-limits={{ include "commandrun.quantities" .Values.runner.resources.limits }}
             - --default-ttl-seconds={{ int64 .Values.runner.ttlSecondsAfterFinished }}
+            {{- with .Values.runner.pod }}
+            {{- /* The kubelet would expand a $(NAME) in an annotation. */}}
+            - {{ printf "--runner-pod=%s" (toJson . | replace "$" "$$") | toJson }}
+            {{- end }}
             - --dns-cidrs={{ join "," .Values.network.dnsCIDRs }}
             {{- with .Values.network.clusterCIDRs }}
             - --cluster-cidrs={{ join "," . }}
@@ -57,11 +61,18 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: POD_IPS
+              valueFrom:
+                fieldRef: {fieldPath: status.podIPs}
             - name: GOMEMLIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: health, containerPort: 8081}
+            - {name: probe, containerPort: 9418}
             {{- if .Values.metrics.enabled }}
             - {name: metrics, containerPort: 8443}
             {{- end }}

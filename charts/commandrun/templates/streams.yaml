@@ -1,5 +1,4 @@
 {{- if .Values.streams.enabled }}
-{{- $apiService := "v1alpha1.streams.commandrun.dev" }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,25 +9,15 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: streams}
 ---
-{{- /* The manager sets caBundle. Left behind without a server, this would block every namespace's deletion. */}}
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata:
-  name: {{ $apiService }}
-  labels:
-    {{- include "commandrun.labels" . | nindent 4 }}
-spec:
-  group: streams.commandrun.dev
-  version: v1alpha1
-  groupPriorityMinimum: 100
-  versionPriority: 10
-  service:
-    name: {{ include "commandrun.name" . }}-streams
-    namespace: {{ .Release.Namespace | quote }}
-    port: 443
----
-{{- $rule := dict "apiGroups" (list "apiregistration.k8s.io") "resources" (list "apiservices") "resourceNames" (list $apiService) "verbs" (list "get" "patch") }}
-{{ include "commandrun.grant" (dict "root" . "suffix" "streams" "rules" (toYaml (list $rule))) }}
----
-{{ include "commandrun.binding" (dict "root" . "suffix" "auth-reader" "namespace" "kube-system" "kind" "Role" "role" "extension-apiserver-authentication-reader") }}
+{{- /*
+The manager registers the APIService, and withdraws it while the API server cannot reach it. This ClusterRole
+owns it. The ConfigMap is read through it too, since some platforms refuse a binding in kube-system.
+*/}}
+{{- $name := printf "%s-streams" (include "commandrun.name" .) }}
+{{- $rules := list
+  (dict "apiGroups" (list "apiregistration.k8s.io") "resources" (list "apiservices") "resourceNames" (list "v1alpha1.streams.commandrun.dev") "verbs" (list "get" "create" "patch" "delete"))
+  (dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "clusterroles") "resourceNames" (list $name) "verbs" (list "get"))
+  (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list "extension-apiserver-authentication") "verbs" (list "get" "list" "watch"))
+}}
+{{ include "commandrun.grant" (dict "root" . "suffix" "streams" "rules" (toYaml $rules)) }}
 {{- end }}

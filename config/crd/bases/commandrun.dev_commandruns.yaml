@@ -179,14 +179,16 @@ spec:
               image:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
-                  The pod passes the restricted Pod Security level, runs as user 65532 and has no token.
+                  The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
+                  namespace's first user) and has no token.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
               network:
                 description: |-
                   network is what the pod may reach, with image or podTemplateName. Public, the default, allows
-                  DNS and public addresses. None allows nothing. Cluster leaves it to the namespace's own
+                  DNS and public addresses. None allows nothing, and is refused where the cluster does not
+                  enforce NetworkPolicies. Cluster leaves it to the namespace's own
                   policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
                 enum:
                 - Public

@@ -41,7 +41,7 @@ var _ = Describe("A service account with only the documented Role", func() {
 			CurrentContext: "it",
 		}, kubeconfig)).To(Succeed())
 		Eventually(func() ([]byte, error) { return asAccount("kubectl", "cmdrun", "doctor").Output() }).
-			WithPolling(kit.Unhurried).Should(MatchRegexp(`^(ok .*\n){6}$`))
+			WithPolling(kit.Unhurried).Should(MatchRegexp(`^(ok .*\n){7}$`))
 	})
 
 	It("runs the Go example", func() {

@@ -3,7 +3,6 @@
 package lifecycle_test
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -12,10 +11,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/identity"
@@ -71,27 +68,15 @@ var _ = Describe("A command that calls", Ordered, ContinueOnFailure, func() {
 		leader, err := manager.Leader()
 		Expect(err).NotTo(HaveOccurred())
 		url := "https://" + net.JoinHostPort(leader.Status.PodIP, "8443") + "/metrics"
-		stranger, reader := kit.Add(ns, &corev1.ServiceAccount{}), kit.Add(ns, &corev1.ServiceAccount{})
-		binding := kit.Add(ns, &rbacv1.ClusterRoleBinding{
-			RoleRef:  rbacv1.RoleRef{Kind: "ClusterRole", Name: "commandrun-metrics-reader"},
-			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: ns.Name, Name: reader.Name}},
-		})
-		DeferCleanup(func() { ns.Remove(binding) })
+		stranger, reader := kit.Add(ns, &corev1.ServiceAccount{}), ns.MetricsReader()
 
 		Expect(curl(url, "", "")).To(HaveSuffix("401"))
-		Expect(curl(url, "--header @input", bearer(stranger))).To(HaveSuffix("403"))
-		Expect(curl(url, "--header @input", bearer(reader))).To(And(
+		Expect(curl(url, "--header @input", ns.Bearer(stranger))).To(HaveSuffix("403"))
+		Expect(curl(url, "--header @input", ns.Bearer(reader))).To(And(
 			HaveSuffix("200"), ContainSubstring(`commandrun_runs_finished_total{placement="workspace",verdict="Completed"}`),
 		))
 	})
 })
-
-func bearer(account *corev1.ServiceAccount) string {
-	GinkgoHelper()
-	request := &authenticationv1.TokenRequest{}
-	Expect(cluster.SubResource("token").Create(context.Background(), account, request)).To(Succeed())
-	return "Authorization: Bearer " + request.Status.Token
-}
 
 func asPEM(key identity.Key) string {
 	GinkgoHelper()

@@ -5,12 +5,15 @@ package lifecycle_test
 import (
 	"context"
 	"fmt"
+	goruntime "runtime"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -52,13 +55,14 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("leaves users' resources at an uninstall, blocks no deletion, and carries on when installed again", func() {
-		workspace := ns.Workspace(withStorage(ns))
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: busybox.Runner, Storage: &v1alpha1.Storage{Size: resource.MustParse("10Mi")}})
 		run, release := gated(ns, workspace)
 		leaving := cluster.NewNamespace()
 		gated(leaving, leaving.Workspace(busybox))
 
 		installed.uninstall()
 
+		Eventually(kit.Program).WithArguments("kubectl", "get", "apiservices", "-o", "name").ShouldNot(ContainSubstring("streams.commandrun.dev"))
 		release()
 		late := ns.Start(kit.In(workspace, "cat starts"))
 		leaving.DeleteAndAwait(time.Minute)
@@ -70,6 +74,28 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 
 		Expect(ns.Await(run)).To(kit.Print("done\n"))
 		Expect(ns.Await(late)).To(kit.Print("started\n"))
+	})
+
+	It("gives every runner pod the administrator's settings", func() {
+		runtime := kit.Add(ns, &nodev1.RuntimeClass{Handler: "runc"})
+		priority := kit.Add(ns, &schedulingv1.PriorityClass{Value: -5})
+		DeferCleanup(func() { ns.Remove(runtime); ns.Remove(priority) })
+		DeferCleanup(func() { installed.install() })
+
+		installed.install("--set-json", fmt.Sprintf(`runner.pod={"runtimeClassName": %q, "priorityClassName": %q, "hostUsers": false,
+			"nodeSelector": {"kubernetes.io/arch": %q}, "tolerations": [{"key": "sandbox", "operator": "Exists"}],
+			"labels": {"team": "sandbox"}, "annotations": {"note": "$(POD_NAME) costs $$5"}}`, runtime.Name, priority.Name, goruntime.GOARCH))
+
+		pool := ns.Pool(v1alpha1.CommandPoolSpec{Runner: busybox.Runner})
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: ns.Template(`containers: [{name: a, image: "busybox:1.35"}]`)})
+		const mappedUsers = "awk '{print $3}' /proc/self/uid_map"
+		for _, spec := range []kit.Spec{{Runner: busybox.Runner, Script: mappedUsers}, kit.On(pool, mappedUsers), kit.In(workspace, mappedUsers)} {
+			Expect(ns.Run(spec)).To(kit.Print("65536\n"))
+		}
+		Expect(ns.Pods()).To(HaveEach(And(
+			HaveField("Labels", HaveKeyWithValue("team", "sandbox")), HaveField("Annotations", HaveKeyWithValue("note", "$(POD_NAME) costs $$5")),
+			HaveField("Spec.RuntimeClassName", HaveValue(Equal(runtime.Name))), HaveField("Spec.Priority", HaveValue(BeEquivalentTo(-5))),
+			HaveField("Spec.NodeSelector", HaveKey(corev1.LabelArchStable)), HaveField("Spec.Tolerations", ContainElement(HaveField("Key", "sandbox"))))))
 	})
 
 	It("serves only the namespaces that it is limited to, and has no rights in others", func() {
@@ -91,23 +117,6 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		Expect(managerMay("create", "pods", other.Name)).To(BeFalse())
 	})
 })
-
-// withStorage makes a volume, since a test cluster need have no provisioner. Its directory is root's.
-func withStorage(ns *kit.Namespace) v1alpha1.CommandWorkspaceSpec {
-	GinkgoHelper()
-	size, class := resource.MustParse("10Mi"), ns.Name
-	volume := kit.Add(ns, &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{
-		StorageClassName: class, Capacity: corev1.ResourceList{corev1.ResourceStorage: size},
-		AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: ns.NodeDir()},
-	}})
-	DeferCleanup(func() { ns.Remove(volume) })
-	kit.Add(ns, &corev1.PodTemplate{ObjectMeta: kit.Usable("root"), Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(0))},
-		Containers:      []corev1.Container{{Name: "main", Image: kit.Busybox}},
-	}}})
-	return v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{PodTemplateName: "root"}, Storage: &v1alpha1.Storage{Size: size, StorageClassName: &class}}
-}
 
 func managerMay(verb, resource, namespace string) (bool, error) {
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{

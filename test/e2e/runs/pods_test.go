@@ -33,7 +33,7 @@ spec: {image: "busybox:1.35", script: "seq 100000; echo oops >&2; exit 3"}`), 0o
 
 		printed, err := kit.Program("kubectl", "-n", ns.Name, "get", "cmdrun/main", "-o", "yaml")
 		Expect(err).NotTo(HaveOccurred())
-		run := parse[v1alpha1.CommandRun](printed)
+		run := kit.Parse[v1alpha1.CommandRun](printed)
 		kit.ExpectWellFormed(&run)
 		Expect(run).To(kit.HaveCondition(v1alpha1.ConditionTruncated, "BytesOmitted"))
 		Expect(run.Status).To(And(HaveField("Stdout.TotalBytes", int64(588895)), HaveField("Stderr.Text", "oops\n")))
@@ -60,17 +60,17 @@ spec: {image: "busybox:1.35", script: "seq 100000; echo oops >&2; exit 3"}`), 0o
 		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("s"), StringData: map[string]string{"ONE": "first-secret"}})
 		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("t"), StringData: map[string]string{"key": "second-secret"}})
 		locked := "securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"
-		runner := template(ns, `{securityContext: {runAsUser: 123456, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, containers: [
-  {name: work, image: "debian:12", envFrom: [{secretRef: {name: s}}], env: [{name: TWO, valueFrom: {secretKeyRef: {name: t, key: key}}}], `+locked+`},
-  {name: sidecar, image: "busybox:1.35", command: [sleep, "9999"], `+locked+`}]}`)
+		runner := ns.Template(`{securityContext: {runAsUser: 123456, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, containers: [
+  {name: work, image: "debian:12", envFrom: [{secretRef: {name: s}}], env: [{name: TWO, valueFrom: {secretKeyRef: {name: t, key: key}}}], ` + locked + `},
+  {name: sidecar, image: "busybox:1.35", command: [sleep, "9999"], ` + locked + `}]}`)
 		Expect(ns.Run(kit.Spec{Runner: runner, Script: "set -e; id -u; whoami; git init -q .; touch ~/a /tmp/a; echo $ONE $TWO; ! env | grep MASK"})).
 			To(kit.Print("123456\ncommandrun\n*** ***\n"))
 		Eventually(ns.Pods).Should(BeEmpty())
 	})
 
 	It("waits for room in a quota, with the API server's reason, under a LimitRange", func() {
-		kit.Add(ns, &corev1.LimitRange{Spec: parse[corev1.LimitRangeSpec]("limits: [{type: Container, default: {memory: 200Mi}, maxLimitRequestRatio: {cpu: 20}}]")})
-		quota := kit.Add(ns, &corev1.ResourceQuota{Spec: parse[corev1.ResourceQuotaSpec]("hard: {limits.memory: 100Mi, limits.cpu: 2, requests.cpu: 1}")})
+		kit.Add(ns, &corev1.LimitRange{Spec: kit.Parse[corev1.LimitRangeSpec]("limits: [{type: Container, default: {memory: 200Mi}, maxLimitRequestRatio: {cpu: 20}}]")})
+		quota := kit.Add(ns, &corev1.ResourceQuota{Spec: kit.Parse[corev1.ResourceQuotaSpec]("hard: {limits.memory: 100Mi, limits.cpu: 2, requests.cpu: 1}")})
 		Eventually(kit.Latest(ns, quota)).Should(HaveField("Status.Hard", Not(BeEmpty())))
 		run := ns.Start(kit.Spec{Runner: kit.Image(kit.Busybox), Script: "echo ok"})
 		Eventually(kit.Latest(ns, run)).Should(kit.HaveVerdict(v1alpha1.ReasonPending, "exceeded quota"))
@@ -95,23 +95,13 @@ spec: {image: "busybox:1.35", script: "seq 100000; echo oops >&2; exit 3"}`), 0o
 
 var _ = It("lets root use the workspace of a template that names no user", func() {
 	ns := cluster.NewNamespace()
-	run := ns.Run(kit.Spec{Runner: template(ns, `containers: [{name: a, image: "debian:12"}]`), Script: "set -e; whoami; git init -q .; git status --short"})
+	run := ns.Run(kit.Spec{Runner: ns.Template(`containers: [{name: a, image: "debian:12"}]`), Script: "set -e; whoami; git init -q .; git status --short"})
 	Expect(run).To(kit.Print("root\n"))
 })
 
 var _ = It("runs every sample", func(ctx SpecContext) {
 	ns := cluster.NewNamespace(kit.Restricted)
-	addVolume(ns)
 	Expect(kit.Program("kubectl", "-n", ns.Name, "apply", "-f", kit.InRepository("config/samples"))).Error().NotTo(HaveOccurred())
-	// The sample asks for the default class, which a test cluster need not have.
-	var claims corev1.PersistentVolumeClaimList
-	Eventually(func() ([]corev1.PersistentVolumeClaim, error) {
-		err := ns.List(ctx, &claims, client.InNamespace(ns.Name))
-		return claims.Items, err
-	}).Should(HaveLen(1))
-	if claims.Items[0].Spec.StorageClassName == nil {
-		Expect(ns.Change(&claims.Items[0], `{"spec": {"storageClassName": "`+ns.Name+`"}}`)).To(Succeed())
-	}
 	var runs v1alpha1.CommandRunList
 	Expect(ns.List(ctx, &runs, client.InNamespace(ns.Name))).To(Succeed())
 	Expect(runs.Items).NotTo(BeEmpty())

@@ -18,9 +18,8 @@ var _ = Describe("a workspace", func() {
 	BeforeEach(func() { ns = cluster.NewNamespace(kit.Restricted) })
 
 	It("serves a coding agent's day", func() {
-		addVolume(ns)
 		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{
-			Runner: kit.Image(kit.Debian), Storage: &v1alpha1.Storage{Size: resource.MustParse("1Gi"), StorageClassName: &ns.Name},
+			Runner: kit.Image(kit.Debian), Storage: &v1alpha1.Storage{Size: resource.MustParse("1Gi")},
 		})
 		do := func(script string) *v1alpha1.CommandRun { return ns.Run(kit.In(workspace, "set -e\n"+script)) }
 		const fetch = "curl -s --retry 20 --retry-delay 1 --retry-connrefused localhost:8000/sum.py"
