@@ -47,7 +47,7 @@ linters:
       analyze-types: true
       forbid:
         - pattern: ^(exec\.(Command|CommandContext|Cmd)|os\.StartProcess|(syscall|unix)\.(Exec|ForkExec|StartProcess))$
-          msg: only internal/process starts processes, since waiting for children has a single owner
+          msg: only internal/pod/process starts processes, since waiting for children has a single owner
     funlen:
       lines: 60
       statements: 40
@@ -65,9 +65,9 @@ linters:
     generated: strict
     presets: [std-error-handling]
     rules:
-      - path: ^internal/process/
+      - path: ^internal/pod/process/
         linters: [forbidigo]
-      - path: ^internal/process/ # Running what the user names, through raw system calls, is its job.
+      - path: ^internal/pod/process/ # Running what the user names, through raw system calls, is its job.
         text: ^G(103|204|702|703)
       - path: (_test\.go$|^test/|^hack/)
         linters: [forbidigo, gosec]

@@ -20,7 +20,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
-	"github.com/commandrun/commandrun/internal/clustertest"
+	"github.com/commandrun/commandrun/test/clustertest"
 )
 
 func connect() *client.Client {

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/commandrun/commandrun/internal/files/archive"
+	"github.com/commandrun/commandrun/internal/wire/archive"
 )
 
 // Upload copies a local file or directory so that it becomes remote, in constant memory. A

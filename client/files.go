@@ -15,7 +15,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/commandrun/commandrun/internal/streamapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // FileInfo describes a file in a workspace.

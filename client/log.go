@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/streamapi"
-	"github.com/commandrun/commandrun/internal/streams/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // resultHeadStart spares a quick command the log request: its result brings the output sooner.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/streamapi"
-	"github.com/commandrun/commandrun/internal/streams/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // LogOptions say which output to read and where it goes. Calls never overlap.

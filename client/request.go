@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/streamapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/commandrun/commandrun/internal/streamapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // How long to keep trying without any success.

@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/commandrun/commandrun/internal/clustertest"
+	"github.com/commandrun/commandrun/test/clustertest"
 )
 
 var (

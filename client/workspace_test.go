@@ -13,7 +13,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
-	"github.com/commandrun/commandrun/internal/clustertest"
+	"github.com/commandrun/commandrun/test/clustertest"
 )
 
 var _ = Describe("A workspace", func() {

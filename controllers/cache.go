@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/metrics"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/metrics"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // runsPerPage bounds the output that one list request brings into memory.

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // maxEnvBytes is what Linux gives a program's arguments and environment with the usual 8 MiB stack.

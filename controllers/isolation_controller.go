@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/obstacle"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // isolationReconciler keeps each runner pod under the right NetworkPolicies as those of its namespace

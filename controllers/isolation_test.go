@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/podlayout"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/test/kit"
 )
 

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/line"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/line"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // Indexes of the cache. Those of runs hold only the unfinished, however many results are stored.

@@ -7,10 +7,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/runnerpod"
-	"github.com/commandrun/commandrun/internal/verdict"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // order goes to the agent that the view shows, if it is still connected.

@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/obstacle"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // namespaceLifetime is how long a pool goes by what it last read of its namespace.

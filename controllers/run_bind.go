@@ -11,14 +11,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/keyring"
-	"github.com/commandrun/commandrun/internal/line"
-	"github.com/commandrun/commandrun/internal/metrics"
-	"github.com/commandrun/commandrun/internal/obstacle"
-	"github.com/commandrun/commandrun/internal/runnerpod"
-	"github.com/commandrun/commandrun/internal/verdict"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/manager/line"
+	"github.com/commandrun/commandrun/internal/manager/metrics"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // restoredLabel is on objects that Velero has restored, without their status.

@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/conditions"
-	"github.com/commandrun/commandrun/internal/line"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/conditions"
+	"github.com/commandrun/commandrun/internal/manager/line"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // runReconciler takes a run through its three states: unbound, bound to one agent, and finished.

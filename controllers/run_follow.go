@@ -10,11 +10,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/obstacle"
-	"github.com/commandrun/commandrun/internal/runnerpod"
-	"github.com/commandrun/commandrun/internal/verdict"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // obituaryWait is how long the kubelet gets to say why a container ended, once a new agent answers.

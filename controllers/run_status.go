@@ -13,11 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/capture"
-	"github.com/commandrun/commandrun/internal/conditions"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/metrics"
-	"github.com/commandrun/commandrun/internal/verdict"
+	"github.com/commandrun/commandrun/internal/manager/conditions"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/metrics"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
+	"github.com/commandrun/commandrun/internal/wire/capture"
 )
 
 const (

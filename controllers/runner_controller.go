@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/podevents"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/podevents"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 const (

@@ -16,13 +16,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/fairqueue"
-	"github.com/commandrun/commandrun/internal/keyring"
-	"github.com/commandrun/commandrun/internal/line"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/fairqueue"
+	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/manager/line"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // +kubebuilder:rbac:groups=commandrun.dev,resources=commandruns;commandworkspaces,verbs=get;list;watch;delete

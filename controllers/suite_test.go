@@ -21,10 +21,10 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/keyring"
-	"github.com/commandrun/commandrun/internal/netpolicy"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/test/kit"
 	"github.com/commandrun/commandrun/test/standin"
 )

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/commandrun/commandrun/internal/line"
-	"github.com/commandrun/commandrun/internal/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/line"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]

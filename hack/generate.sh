@@ -8,7 +8,7 @@ cd "$ROOT"
 CHART=charts/commandrun
 
 code() {
-  (cd internal/agentapi; buf generate)
+  (cd internal/wire/agentapi; buf generate)
   controller-gen object paths=./api/...
 }
 
@@ -24,7 +24,7 @@ crds() {
 }
 
 rbac() {
-  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...,./internal/enforcement,./internal/streams}' output:rbac:dir=$CHART/generated
+  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...,./internal/manager/enforcement,./internal/manager/streams}' output:rbac:dir=$CHART/generated
 }
 
 # Kustomize installs what the chart does with its default values.
@@ -44,7 +44,7 @@ reference() {
     --renderer markdown --output-path docs/reference.md --log-level error
 }
 
-checksums() { find api internal/agentapi config charts docs -type f -exec cksum {} + | sort -k 3; }
+checksums() { find api internal/wire/agentapi config charts docs -type f -exec cksum {} + | sort -k 3; }
 
 [[ ${1:---check} == --check ]] || usage
 need buf protoc-gen-go protoc-gen-connect-go controller-gen crd-ref-docs helm

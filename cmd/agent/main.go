@@ -8,13 +8,13 @@ import (
 	"os"
 	"time"
 
-	"github.com/commandrun/commandrun/internal/agent"
-	"github.com/commandrun/commandrun/internal/identity"
-	"github.com/commandrun/commandrun/internal/install"
-	"github.com/commandrun/commandrun/internal/podlayout"
-	"github.com/commandrun/commandrun/internal/probe"
-	"github.com/commandrun/commandrun/internal/process"
+	"github.com/commandrun/commandrun/internal/pod/agent"
+	"github.com/commandrun/commandrun/internal/pod/install"
+	"github.com/commandrun/commandrun/internal/pod/probe"
+	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/version"
+	"github.com/commandrun/commandrun/internal/wire/identity"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 func main() {

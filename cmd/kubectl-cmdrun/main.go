@@ -7,7 +7,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // Kubeconfigs with an auth-provider, as kubectl reads them.
 
-	"github.com/commandrun/commandrun/internal/cli"
+	"github.com/commandrun/commandrun/internal/caller/cli"
 )
 
 func main() {

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/commandrun/commandrun/controllers"
-	"github.com/commandrun/commandrun/internal/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/netpolicy"
 )
 
 // settings are what the command line says.

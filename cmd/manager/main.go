@@ -23,12 +23,12 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
-	"github.com/commandrun/commandrun/internal/dispatch"
-	"github.com/commandrun/commandrun/internal/enforcement"
-	"github.com/commandrun/commandrun/internal/keyring"
-	"github.com/commandrun/commandrun/internal/podlayout"
-	"github.com/commandrun/commandrun/internal/streams"
+	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/internal/manager/enforcement"
+	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/manager/streams"
 	"github.com/commandrun/commandrun/internal/version"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // +kubebuilder:rbac:namespace=system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/commandrun/commandrun/internal/identity"
-	"github.com/commandrun/commandrun/internal/podlayout"
+	"github.com/commandrun/commandrun/internal/wire/identity"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 type pod struct {

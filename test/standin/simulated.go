@@ -8,9 +8,9 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/commandrun/commandrun/internal/agent"
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/identity"
+	"github.com/commandrun/commandrun/internal/pod/agent"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/identity"
 )
 
 // Stream is an agent's end of a session.

@@ -22,10 +22,10 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
-	"github.com/commandrun/commandrun/internal/agentapi"
-	"github.com/commandrun/commandrun/internal/identity"
-	"github.com/commandrun/commandrun/internal/install"
-	"github.com/commandrun/commandrun/internal/podlayout"
+	"github.com/commandrun/commandrun/internal/pod/install"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/identity"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/test/kit"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/commandrun/commandrun/internal/streamapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 	"github.com/commandrun/commandrun/test/kit"
 )
 

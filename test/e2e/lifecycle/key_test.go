@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/identity"
-	"github.com/commandrun/commandrun/internal/keyring"
+	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/wire/identity"
 	"github.com/commandrun/commandrun/test/kit"
 )
 

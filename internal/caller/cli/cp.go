@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/wire/archive"
+)
+
+// location is a path in a workspace, or a local one if workspace is empty.
+type location struct{ workspace, path string }
+
+func parseLocation(argument string) location {
+	workspace, remote, found := strings.Cut(argument, ":")
+	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(workspace)) > 0 {
+		return location{path: argument}
+	}
+	return location{workspace: workspace, path: remote}
+}
+
+// transfer is one copy between this machine and a workspace.
+type transfer struct {
+	*environment
+	files client.Files
+	bar   *progressBar
+}
+
+func newCp(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use:   "cp SOURCE TARGET",
+		Short: "Copy files and directories to or from a workspace",
+		Long: "Copy files and directories to or from a workspace, as `cp -r` would. One side is WORKSPACE:PATH,\n" +
+			"where a relative path starts in /workspace. The other is local, or - for a standard stream.",
+		Example: `  kubectl cmdrun cp ./project dev:
+  kubectl cmdrun cp dev:project/report.html .`,
+		Args: exactly(2, "a source and a target"),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			return env.copy(command.Context(), parseLocation(arguments[0]), parseLocation(arguments[1]))
+		},
+	}
+}
+
+func (e *environment) copy(ctx context.Context, source, target location) error {
+	if (source.workspace == "") == (target.workspace == "") {
+		return errors.New("exactly one of the two must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
+	}
+	runs, err := e.cluster.client()
+	if err != nil {
+		return err
+	}
+	workspace := source.workspace + target.workspace
+	bar := newProgressBar(e.ErrOut, "Waiting for workspace "+workspace)
+	job := transfer{environment: e, files: runs.Files(workspace).WithProgress(bar.add), bar: bar}
+	move := job.download
+	if source.workspace == "" {
+		move = job.upload
+	}
+	skipped, err := move(ctx, source.path, target.path)
+	bar.close()
+	for _, name := range skipped {
+		e.notify("left out %q, which is a FIFO, a socket or a device", name)
+	}
+	return err
+}
+
+func (t transfer) upload(ctx context.Context, local, remote string) ([]string, error) {
+	if local == "-" {
+		return nil, t.files.Write(ctx, remote, t.In, 0)
+	}
+	source, err := os.Stat(local)
+	if err != nil {
+		return nil, err
+	}
+	if source.Mode().IsRegular() {
+		t.bar.total.Store(source.Size())
+	}
+	existing, err := t.files.Stat(ctx, remote)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	if strings.HasSuffix(remote, "/") || err == nil && existing.Type == client.TypeDirectory {
+		remote = within(remote, filepath.Base(local))
+	}
+	return t.files.Upload(ctx, local, remote)
+}
+
+func (t transfer) download(ctx context.Context, remote, local string) ([]string, error) {
+	if local == "-" {
+		return nil, t.print(ctx, remote)
+	}
+	if local == "" {
+		return nil, errors.New("the target is empty: use . for the current directory")
+	}
+	if existing, err := os.Stat(local); os.IsPathSeparator(local[len(local)-1]) || err == nil && existing.IsDir() {
+		local = within(local, path.Base(remote))
+		// An earlier download may have put it there, and the user did not name it.
+		if existing, err := os.Lstat(local); err == nil && existing.Mode().Type() == fs.ModeSymlink {
+			return nil, fmt.Errorf("%q is a link, which may lead outside the target: remove it first", local)
+		}
+	}
+	if t.bar.terminal != nil {
+		if source, err := t.files.Stat(ctx, remote); err == nil {
+			t.bar.total.Store(source.Size)
+		}
+	}
+	return t.files.Download(ctx, remote, local)
+}
+
+func (t transfer) print(ctx context.Context, remote string) error {
+	content, err := t.files.Open(ctx, remote)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = archive.Copy(t.bar.above(t.Out), content)
+	return err
+}
+
+// within names an entry of directory. A source such as dir/. has no name, and fills directory itself.
+func within(directory, name string) string {
+	if name == ".." || name == "/" || name == string(filepath.Separator) {
+		name = "."
+	}
+	if directory == "" {
+		return name
+	}
+	return strings.TrimSuffix(directory, "/") + "/" + name
+}

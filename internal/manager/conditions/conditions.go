@@ -1,0 +1,60 @@
+// Package conditions is the one place where conditions are made.
+package conditions
+
+import (
+	"strings"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/capture"
+)
+
+const maxMessageBytes = 2048
+
+// Stamp completes the conditions that replace previous. Messages quote users and pods, so each is made
+// one bounded line that a terminal shows as text.
+func Stamp(previous []metav1.Condition, generation int64, now time.Time, next ...metav1.Condition) []metav1.Condition {
+	for index := range next {
+		condition := &next[index]
+		condition.ObservedGeneration, condition.LastTransitionTime = generation, metav1.NewTime(now)
+		if before := meta.FindStatusCondition(previous, condition.Type); before != nil && before.Status == condition.Status {
+			condition.LastTransitionTime = before.LastTransitionTime
+		}
+		condition.Message = capture.Clip(strings.Map(blankControl, condition.Message), maxMessageBytes)
+	}
+	return next
+}
+
+func blankControl(char rune) rune {
+	if unicode.IsControl(char) {
+		return ' '
+	}
+	return char
+}
+
+// New returns a condition that is True or False.
+func New(kind string, holds bool, reason, message string) metav1.Condition {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+}
+
+// Readiness returns the conditions of a pool or a workspace. Helm and Flux wait while Reconciling is
+// there, and fail when Stalled is.
+func Readiness(reason, message string) []metav1.Condition {
+	ready := New(v1alpha1.ConditionReady, reason == v1alpha1.ReasonReady, reason, message)
+	switch reason {
+	case v1alpha1.ReasonReady, v1alpha1.ReasonSuspended:
+		return []metav1.Condition{ready}
+	case v1alpha1.ReasonPending:
+		return []metav1.Condition{ready, New(v1alpha1.ConditionReconciling, true, reason, message)}
+	default:
+		return []metav1.Condition{ready, New(v1alpha1.ConditionStalled, true, reason, message)}
+	}
+}

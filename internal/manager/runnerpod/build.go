@@ -1,0 +1,223 @@
+package runnerpod
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/wire/identity"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
+)
+
+const (
+	// InstallerName is the init container that installs the agent.
+	InstallerName = "commandrun-install"
+	// gracePeriodSeconds replaces Kubernetes' 30, which only a sidecar that ignores SIGTERM would use.
+	gracePeriodSeconds = 5
+	// reportSeconds is what an agent needs to hear of its pod's deletion and send a result.
+	reportSeconds = 2
+)
+
+// Builder holds what all runner pods of one installation share.
+type Builder struct {
+	AgentImage       string
+	AgentPullPolicy  corev1.PullPolicy
+	AgentPullSecrets []string
+	Defaults         v1alpha1.Resources
+	Settings         Settings
+}
+
+// Request is what one pod is built from.
+type Request struct {
+	Namespace Namespace
+	Owner     Owner
+	Runner    v1alpha1.Runner
+	// Template is the one that Runner names, if it names one.
+	Template    *corev1.PodTemplateSpec
+	LimitRanges []corev1.LimitRange
+	// ClaimName holds the workspace and home directories, if it is set.
+	ClaimName  string
+	ManagerKey identity.PublicKey
+	// RunGraceSeconds is the grace period of the run that owns the pod, which must outlast it.
+	RunGraceSeconds int32
+}
+
+// Build returns the pod, without a name. The pod is only an idle agent: no command is in it.
+func (b Builder) Build(request Request) (*corev1.Pod, error) {
+	template, err := b.templateFor(request)
+	if err != nil {
+		return nil, err
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace.Name, Labels: template.Labels, Annotations: template.Annotations},
+		Spec:       template.Spec,
+	}
+	b.Settings.Apply(pod)
+	mark(pod, request)
+	b.configure(&pod.Spec, request)
+	runAgent(&pod.Spec.Containers[0], request.ManagerKey)
+	pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, b.installer(&pod.Spec))
+	addVolumes(pod, request)
+
+	encoded, err := json.Marshal(pod)
+	if err != nil {
+		return nil, err
+	}
+	pod.Annotations[revisionAnnotation] = digest(encoded)
+	request.Owner.Assign(pod)
+	// A pool's pods have a controller so that `kubectl drain` takes them. With a second owner, the
+	// garbage collector leaves them when the pool goes, since some may be serving a run.
+	if request.Owner.Role == RolePool {
+		pod.OwnerReferences = append(pod.OwnerReferences, request.Namespace.reference())
+	}
+	return pod, nil
+}
+
+func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
+	template := request.Template.DeepCopy()
+	if template == nil {
+		return restrictedTemplate(request, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults)), nil
+	}
+	if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
+		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
+	}
+	// Without requests, a busy node gives the agent too little CPU to hold a deadline.
+	if own := &template.Spec.Containers[0].Resources; template.Spec.Resources == nil {
+		own.Requests = fillResources(&v1alpha1.Resources{Requests: own.Requests, Limits: own.Limits}, request.LimitRanges, v1alpha1.Resources{Requests: b.Defaults.Requests}).Requests
+	}
+	return template, nil
+}
+
+func restrictedTemplate(request Request, resources corev1.ResourceRequirements) *corev1.PodTemplateSpec {
+	uid, gid := request.Namespace.user()
+	return &corev1.PodTemplateSpec{
+		ObjectMeta: outsideMeshes(),
+		Spec: corev1.PodSpec{
+			EnableServiceLinks: new(false),
+			SecurityContext:    &corev1.PodSecurityContext{RunAsUser: &uid, RunAsGroup: &gid},
+			Containers:         []corev1.Container{{Name: "command", Image: request.Runner.Image, Resources: resources, SecurityContext: restricted()}},
+		},
+	}
+}
+
+func outsideMeshes() metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Labels:      map[string]string{"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
+		Annotations: map[string]string{"linkerd.io/inject": "disabled"},
+	}
+}
+
+func restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsNonRoot:             new(true),
+		AllowPrivilegeEscalation: new(false),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+}
+
+func unsuitable(template *corev1.PodTemplateSpec, withStorage bool) string {
+	switch spec := &template.Spec; {
+	case len(spec.Containers) == 0:
+		return "has no container to run commands in"
+	case spec.HostPID:
+		return "sets hostPID, but the agent must be PID 1: remove it"
+	case spec.ShareProcessNamespace != nil && *spec.ShareProcessNamespace:
+		return "sets shareProcessNamespace, but the agent must be PID 1: remove it"
+	case spec.HostNetwork:
+		return "sets hostNetwork, where agents would share a port and no NetworkPolicy applies: remove it"
+	case withStorage && mounts(&spec.Containers[0], podlayout.WorkspaceDir):
+		return "mounts " + podlayout.WorkspaceDir + " itself: remove that mount or the workspace's storage"
+	default:
+		return ""
+	}
+}
+
+func mark(pod *corev1.Pod, request Request) {
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, "app.kubernetes.io/managed-by", "commandrun")
+	pod.Labels[NetworkLabel] = string(cmp.Or(request.Runner.Network, v1alpha1.NetworkPublic))
+	// By name, because an injector may put its own container first.
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, containerAnnotation, pod.Spec.Containers[0].Name)
+	pod.Annotations["kubectl.kubernetes.io/default-container"] = pod.Spec.Containers[0].Name
+	pod.Annotations[managerKeyAnnotation] = string(request.ManagerKey)
+	if request.Template == nil {
+		return
+	}
+	for _, bypassedPorts := range []string{"traffic.sidecar.istio.io/excludeInboundPorts", "config.linkerd.io/skip-inbound-ports"} {
+		pod.Annotations[bypassedPorts] = strings.TrimPrefix(pod.Annotations[bypassedPorts]+","+strconv.Itoa(podlayout.Port), ",")
+	}
+}
+
+func (b Builder) configure(spec *corev1.PodSpec, request Request) {
+	if spec.RestartPolicy = corev1.RestartPolicyAlways; request.Owner.Role == RoleRun {
+		spec.RestartPolicy = corev1.RestartPolicyNever
+	}
+	if grace := spec.TerminationGracePeriodSeconds; grace == nil || *grace == corev1.DefaultTerminationGracePeriodSeconds {
+		spec.TerminationGracePeriodSeconds = new(int64(gracePeriodSeconds))
+	}
+	spec.TerminationGracePeriodSeconds = new(max(*spec.TerminationGracePeriodSeconds, int64(request.RunGraceSeconds)+reportSeconds))
+	if spec.ServiceAccountName == "" && spec.AutomountServiceAccountToken == nil {
+		spec.AutomountServiceAccountToken = new(false)
+	}
+	for _, name := range b.AgentPullSecrets {
+		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+}
+
+func runAgent(container *corev1.Container, manager identity.PublicKey) {
+	container.Command = []string{podlayout.AgentBinary}
+	container.Args = []string{"--" + podlayout.FlagManagerKey + "=" + string(manager), podlayout.VerbServe}
+	// The probes were written for the entrypoint that the agent replaces.
+	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil
+	container.Stdin, container.TTY = false, false
+	for index, variable := range container.Env {
+		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+			variable.Name = podlayout.SecretCopyPrefix + strconv.Itoa(index)
+			container.Env = append(container.Env, variable)
+		}
+	}
+	for index, source := range container.EnvFrom {
+		if source.SecretRef != nil {
+			source.Prefix = podlayout.SecretCopyPrefix + strconv.Itoa(index) + "_"
+			container.EnvFrom = append(container.EnvFrom, source)
+		}
+	}
+}
+
+// installer runs as the commands' user, so that the directories it makes are theirs. It asks for the
+// same resources, which adds nothing to the pod's and satisfies any quota or LimitRange that they do.
+func (b Builder) installer(spec *corev1.PodSpec) corev1.Container {
+	security := restricted()
+	security.ReadOnlyRootFilesystem = new(true)
+	security.RunAsUser = forcedUser(spec)
+	security.RunAsNonRoot = new(security.RunAsUser == nil || *security.RunAsUser != 0)
+	if own := spec.Containers[0].SecurityContext; own != nil {
+		security.RunAsGroup = own.RunAsGroup
+	}
+	resources := spec.Containers[0].Resources
+	return corev1.Container{
+		Name: InstallerName, Image: b.AgentImage, ImagePullPolicy: b.AgentPullPolicy,
+		Command: []string{podlayout.InstallerBinary}, Args: []string{podlayout.VerbInstall},
+		Resources:                corev1.ResourceRequirements{Requests: basicResources(resources.Requests), Limits: basicResources(resources.Limits)},
+		SecurityContext:          security,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func forcedUser(spec *corev1.PodSpec) *int64 {
+	if own := spec.Containers[0].SecurityContext; own != nil && own.RunAsUser != nil {
+		return own.RunAsUser
+	}
+	if spec.SecurityContext != nil {
+		return spec.SecurityContext.RunAsUser
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package streams
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+// backend finds the objects and the agents behind a request.
+type backend struct{ Options }
+
+func keyOf(request *http.Request) client.ObjectKey {
+	return client.ObjectKey{Namespace: request.PathValue("namespace"), Name: request.PathValue("name")}
+}
+
+// read fills object from reader. It must have that UID, unless uid is empty.
+func read(ctx context.Context, reader client.Reader, key client.ObjectKey, uid types.UID, object client.Object) error {
+	err := reader.Get(ctx, key, object)
+	switch {
+	case err == nil && uid != "" && object.GetUID() != uid:
+		return newFailure(http.StatusNotFound, key.Name, fmt.Sprintf("%q was deleted, and another object has its name", key.Name))
+	case err != nil && !apierrors.IsNotFound(err):
+		// Not wrapped: the manager's own 401 or 403 must not read as the caller's.
+		return fmt.Errorf("the manager cannot read %q: %s", key.Name, err.Error())
+	}
+	return err
+}
+
+// find asks the cache, and the API server for an object that is too new for the cache.
+func find[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, b backend, key client.ObjectKey, uid types.UID) (P, error) {
+	if cached := P(new(T)); read(ctx, b.Cache, key, uid, cached) == nil {
+		return cached, nil
+	}
+	live := P(new(T))
+	return live, read(ctx, b.Live, key, uid, live)
+}
+
+// requestedRun is never an earlier run of the same name, which the cache may still hold.
+func (b backend) requestedRun(request *http.Request) (*v1alpha1.CommandRun, error) {
+	if uid := request.URL.Query().Get(streamapi.ParamUID); uid != "" {
+		return find[v1alpha1.CommandRun](request.Context(), b, keyOf(request), types.UID(uid))
+	}
+	run := &v1alpha1.CommandRun{}
+	return run, read(request.Context(), b.Live, keyOf(request), "", run)
+}
+
+// agentIn returns an error for which IsNotFound holds when the pod is gone or has ended.
+func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UID) (http.RoundTripper, error) {
+	pod, err := find[corev1.Pod](ctx, b, key, uid)
+	if err != nil {
+		return nil, err
+	}
+	if runnerpod.HasEnded(pod) {
+		return nil, newFailure(http.StatusNotFound, key.Name, fmt.Sprintf("pod %s has ended", key.Name))
+	}
+	return b.Agents.Transport(pod)
+}
+
+// askAboutRun returns the 200 answer of a run's agent.
+func (b backend) askAboutRun(ctx context.Context, run *v1alpha1.CommandRun, what string, query url.Values) (*http.Response, error) {
+	agent, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
+	if err != nil {
+		return nil, err
+	}
+	address := agentURL(streamapi.AgentRunsPath+string(run.UID)+"/"+what, query)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := agent.RoundTrip(request)
+	if err == nil && answer.StatusCode != http.StatusOK {
+		return nil, agentFailure(answer, run.Name)
+	}
+	return answer, err
+}
+
+func agentURL(path string, query url.Values) *url.URL {
+	return &url.URL{Scheme: "https", Host: "agent", Path: path, RawQuery: query.Encode()}
+}
+
+// isAbsent reports whether the agent no longer has what was asked for, or is no more itself.
+func isAbsent(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsGone(err) }
+
+// pacer spaces attempts: closely at first, since most waits here are for a cache to catch up.
+type pacer struct{ last time.Duration }
+
+func (p *pacer) pause(ctx context.Context, longest time.Duration) error {
+	p.last = min(max(2*p.last, 2*time.Millisecond), longest)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(p.last):
+		return nil
+	}
+}

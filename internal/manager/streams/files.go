@@ -1,0 +1,87 @@
+package streams
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"sync"
+
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+// fileEndpoints are all that a caller can reach of an agent.
+var fileEndpoints = []string{streamapi.AgentFilesPath, streamapi.FilesStatPath, streamapi.FilesListPath, streamapi.FilesTarPath}
+
+func (b backend) serveFiles(response http.ResponseWriter, request *http.Request) error {
+	key, endpoint := keyOf(request), "/"+request.PathValue("endpoint")
+	if !slices.Contains(fileEndpoints, endpoint) {
+		return newFailure(http.StatusNotFound, key.Name, "a workspace's proxy serves files, files/stat, files/list and files/tar")
+	}
+	agent, err := b.awaitWorkspace(request.Context(), key)
+	if err != nil {
+		return err
+	}
+	proxy := httputil.ReverseProxy{
+		Transport:      agent,
+		BufferPool:     copyBuffers,
+		ErrorLog:       log.New(io.Discard, "", 0),
+		Rewrite:        func(hop *httputil.ProxyRequest) { addressToAgent(hop, endpoint) },
+		ModifyResponse: func(answer *http.Response) error { return vetAnswer(answer, key.Name) },
+		ErrorHandler:   func(response http.ResponseWriter, _ *http.Request, err error) { writeFailure(response, err) },
+	}
+	proxy.ServeHTTP(response, request)
+	return nil
+}
+
+// addressToAgent passes on none of the caller's identity.
+func addressToAgent(hop *httputil.ProxyRequest, endpoint string) {
+	hop.Out.URL, hop.Out.Host = agentURL(endpoint, hop.In.URL.Query()), ""
+	hop.Out.Header = only(hop.In.Header, "Range")
+	if hop.In.Method == http.MethodPost {
+		hop.Out.Method = http.MethodPut
+	}
+}
+
+// vetAnswer lets no pod redirect a caller or serve it a page from the API server's address.
+func vetAnswer(answer *http.Response, name string) error {
+	if answer.StatusCode/100 != 2 {
+		if answer.StatusCode < http.StatusBadRequest || answer.StatusCode == http.StatusUnauthorized {
+			answer.StatusCode = http.StatusBadGateway
+		}
+		return agentFailure(answer, name)
+	}
+	isJSON := answer.Header.Get("Content-Type") == "application/json"
+	answer.Header = only(answer.Header, "Content-Length", "Content-Range", "Accept-Ranges")
+	answer.Header.Set("Content-Type", streamapi.BinaryContentType)
+	if isJSON {
+		answer.Header.Set("Content-Type", "application/json")
+	}
+	return nil
+}
+
+func only(header http.Header, names ...string) http.Header {
+	kept := http.Header{}
+	for _, name := range names {
+		if value := header.Get(name); value != "" {
+			kept.Set(name, value)
+		}
+	}
+	return kept
+}
+
+const copyBufferBytes = 256 << 10
+
+type bufferPool struct{ pool sync.Pool }
+
+var copyBuffers = &bufferPool{}
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*[copyBufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, copyBufferBytes)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[copyBufferBytes]byte)(buffer)) }

@@ -1,0 +1,150 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+const (
+	// agentPatience is how long an agent may be unreachable before its log counts as gone.
+	agentPatience = 10 * time.Second
+	// The longest pauses: for a binding, which only reads the cache, and for an agent.
+	bindingPause = 25 * time.Millisecond
+	agentPause   = time.Second
+)
+
+var errUnbound = errors.New("the run has no pod yet")
+
+func (b backend) serveLog(response http.ResponseWriter, request *http.Request) error {
+	wanted, err := streamapi.ParseLogRequest(request.URL.Query())
+	if err != nil {
+		return newFailure(http.StatusBadRequest, request.PathValue("name"), err.Error())
+	}
+	run, err := b.requestedRun(request)
+	if err != nil {
+		return err
+	}
+	frames := newFrameWriter(response)
+	reader := &logReader{backend: b, run: run, frames: frames, cursor: streamapi.Cursor{LogRequest: wanted}}
+	last, err := reader.relay(request.Context())
+	if err == nil {
+		err = frames.write(streamapi.Frame{Kind: last}, nil)
+	}
+	if frames.close() {
+		// The missing last frame tells the client to resume.
+		return nil
+	}
+	return err
+}
+
+// logReader takes a log from the run's agent while that has it, and from the status afterwards.
+type logReader struct {
+	backend
+	run *v1alpha1.CommandRun
+	// hasOutput is set once run is the finished run as stored, not as cached.
+	hasOutput bool
+	frames    *frameWriter
+	cursor    streamapi.Cursor
+}
+
+func (r *logReader) relay(ctx context.Context) (streamapi.FrameKind, error) {
+	var pace pacer
+	for giveUpAt := time.Now().Add(agentPatience); ; {
+		if err := r.refresh(ctx); err != nil {
+			return 0, err
+		}
+		before := r.cursor.LogRequest
+		last, err := r.attempt(ctx)
+		if r.cursor.LogRequest != before {
+			giveUpAt, pace = time.Now().Add(agentPatience), pacer{}
+		}
+		if err == nil || ctx.Err() != nil {
+			return last, err
+		}
+		exhausted, longest := time.Now().After(giveUpAt), agentPause
+		switch {
+		case r.run.Finished() && (isAbsent(err) || exhausted):
+			return r.fromStatus()
+		case exhausted && !r.cursor.Follow:
+			return 0, fmt.Errorf("the agent of run %s does not answer: %s", r.run.Name, err.Error())
+		case errors.Is(err, errUnbound):
+			longest = bindingPause
+		}
+		if !r.run.Finished() && r.cursor.Follow {
+			giveUpAt = time.Now().Add(agentPatience)
+		}
+		if err := pace.pause(ctx, longest); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (r *logReader) refresh(ctx context.Context) error {
+	if r.hasOutput {
+		return nil
+	}
+	key := client.ObjectKeyFromObject(r.run)
+	cached, err := find[v1alpha1.CommandRun](ctx, r.backend, key, r.run.UID)
+	if err != nil {
+		return err
+	}
+	if !cached.Finished() && !r.run.Finished() {
+		// A cache that is behind must not take back a binding, which would read as an empty log.
+		if cached.Status.PodName != "" {
+			r.run = cached
+		}
+		return nil
+	}
+	stored := &v1alpha1.CommandRun{}
+	if err := read(ctx, r.Live, key, r.run.UID, stored); err != nil {
+		return err
+	}
+	r.run, r.hasOutput = stored, true
+	return nil
+}
+
+func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
+	unbound := r.run.Status.PodName == ""
+	switch {
+	case statuslog.Covers(r.run, r.cursor.LogRequest), unbound && r.run.Finished():
+		return r.fromStatus()
+	case unbound && r.cursor.Follow:
+		return 0, errUnbound
+	case unbound:
+		return streamapi.FrameCaughtUp, nil
+	}
+	answer, err := r.askAboutRun(ctx, r.run, "log", r.cursor.Query()) //nolint:bodyclose // Consume closes it.
+	if err != nil {
+		return 0, err
+	}
+	r.cursor.Sink = r.frames
+	if r.hasOutput {
+		r.cursor.Sink = gapFiller{frameWriter: r.frames, run: r.run}
+	}
+	return r.cursor.Consume(answer.Body)
+}
+
+func (r *logReader) fromStatus() (streamapi.FrameKind, error) {
+	r.cursor.Sink = r.frames
+	return streamapi.FrameEnd, statuslog.Replay(r.run, &r.cursor)
+}
+
+// gapFiller narrows an agent's gaps by what the status has: the tail of a very long output.
+type gapFiller struct {
+	*frameWriter
+	run *v1alpha1.CommandRun
+}
+
+func (f gapFiller) Gap(stream streamapi.Stream, offset, length int64) error {
+	from := streamapi.LogRequest{StdoutOffset: offset, StderrOffset: offset}
+	return statuslog.ReplayUpTo(f.run, &streamapi.Cursor{LogRequest: from, Sink: f.frameWriter}, stream, offset+length)
+}

@@ -1,0 +1,110 @@
+package streams
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+const (
+	// workspacePatience is as long as a run waits for its pod by default.
+	workspacePatience = 5 * time.Minute
+	workspacePause    = 100 * time.Millisecond
+)
+
+var errNotReady = errors.New("is not ready")
+
+// workspaceAgent sends requests to the agent that holds a workspace.
+type workspaceAgent struct {
+	transport http.RoundTripper
+	owner     types.UID
+}
+
+func (a workspaceAgent) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set(streamapi.OwnerHeader, string(a.owner))
+	return a.transport.RoundTrip(request)
+}
+
+// awaitWorkspace returns an agent that has just answered, because an upload cannot be sent twice.
+func (b backend) awaitWorkspace(ctx context.Context, key client.ObjectKey) (workspaceAgent, error) {
+	workspace, err := find[v1alpha1.CommandWorkspace](ctx, b, key, "")
+	var pace pacer
+	for giveUpAt := time.Now().Add(workspacePatience); err == nil; {
+		agent, unready := b.reachWorkspace(ctx, workspace)
+		if !errors.Is(unready, errNotReady) {
+			return agent, unready
+		}
+		if time.Now().After(giveUpAt) {
+			return agent, newFailure(http.StatusConflict, key.Name, unready.Error())
+		}
+		if err = pace.pause(ctx, workspacePause); err == nil {
+			workspace, err = find[v1alpha1.CommandWorkspace](ctx, b, key, "")
+		}
+	}
+	return workspaceAgent{}, err
+}
+
+func (b backend) reachWorkspace(ctx context.Context, workspace *v1alpha1.CommandWorkspace) (workspaceAgent, error) {
+	ready := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil {
+		ready = &metav1.Condition{Reason: v1alpha1.ReasonPending, Message: "the manager has not seen it yet"}
+	}
+	agent, err := workspaceAgent{owner: workspace.UID}, errors.New(ready.Message)
+	switch ready.Reason {
+	case v1alpha1.ReasonRefused, v1alpha1.ReasonPodLost:
+		return agent, newFailure(http.StatusConflict, workspace.Name,
+			fmt.Sprintf("workspace %s is %s: %s", workspace.Name, ready.Reason, ready.Message))
+	case v1alpha1.ReasonSuspended:
+		err = errors.Join(err, b.resume(ctx, workspace))
+	case v1alpha1.ReasonReady:
+		pod := client.ObjectKey{Namespace: workspace.Namespace, Name: workspace.Status.PodName}
+		if agent.transport, err = b.agentIn(ctx, pod, workspace.Status.PodUID); err == nil {
+			err = agent.probe(ctx, workspace.Name)
+		}
+	}
+	if err != nil {
+		return agent, fmt.Errorf("workspace %s %w: %s", workspace.Name, errNotReady, err.Error())
+	}
+	return agent, nil
+}
+
+// probe also counts as activity, so the workspace is not suspended before the transfer begins.
+func (a workspaceAgent) probe(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, agentPatience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, agentURL(streamapi.FilesStatPath, nil).String(), nil)
+	if err != nil {
+		return err
+	}
+	answer, err := a.RoundTrip(request) //nolint:bodyclose // agentFailure closes it.
+	if err != nil {
+		return err
+	}
+	if failure := agentFailure(answer, name); answer.StatusCode == http.StatusServiceUnavailable {
+		return failure
+	}
+	return nil
+}
+
+// resume asks once: not while an earlier request is still to be acted on, and not from a stale copy.
+func (b backend) resume(ctx context.Context, workspace *v1alpha1.CommandWorkspace) error {
+	if asked := workspace.Annotations[v1alpha1.ResumeAnnotation]; asked != "" && asked != workspace.Status.ObservedResume {
+		return nil
+	}
+	patch := client.MergeFromWithOptions(workspace, client.MergeFromWithOptimisticLock{})
+	resumed := workspace.DeepCopy()
+	metav1.SetMetaDataAnnotation(&resumed.ObjectMeta, v1alpha1.ResumeAnnotation, rand.Text())
+	return b.Writer.Patch(ctx, resumed, patch)
+}

@@ -1,0 +1,150 @@
+// Package agent is the server in a runner pod. It belongs to one owner, starts each run at most once,
+// and keeps each result until a manager has stored it.
+package agent
+
+import (
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/commandrun/commandrun/internal/pod/execution"
+	"github.com/commandrun/commandrun/internal/pod/spool"
+	"github.com/commandrun/commandrun/internal/version"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+)
+
+// Agent is a pod's state: its owner and its runs.
+type Agent struct {
+	id    string
+	fresh bool
+	host  *execution.Host
+	logs  *spool.Store
+	// done is closed when the agent should exit.
+	done chan struct{}
+
+	mutex           sync.Mutex
+	owner           *agentapi.Owner
+	retired         bool
+	terminations    uint32
+	lastTermination time.Time
+	disruption      string
+	runs            map[string]*run
+	past            pastRuns
+	// arrival, if not nil, is closed when the next run starts.
+	arrival chan struct{}
+	// busy counts running commands and file transfers.
+	busy       int
+	lastActive time.Time
+	observers  map[*observer]struct{}
+}
+
+// New returns an idle agent. It is fresh if no agent has run in this pod before.
+func New(host *execution.Host, logs *spool.Store, fresh bool) *Agent {
+	return &Agent{
+		id: rand.Text(), fresh: fresh, host: host, logs: logs, done: make(chan struct{}),
+		runs: map[string]*run{}, observers: map[*observer]struct{}{}, lastActive: time.Now(),
+	}
+}
+
+// Done is closed when the agent has nothing left to do for a pod that is being deleted.
+func (a *Agent) Done() <-chan struct{} {
+	return a.done
+}
+
+// Terminate notes a SIGTERM. A command can send one too, so it takes effect only in a pod that has
+// run nothing, or once a manager has retired the agent and stored its results.
+func (a *Agent) Terminate() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.owner == nil && a.fresh {
+		a.retired = true
+	}
+	// A command that sends it in a loop must not keep the manager busy.
+	if time.Since(a.lastTermination) >= time.Second {
+		a.terminations, a.lastTermination = a.terminations+1, time.Now()
+		a.announce(statusTopic)
+	}
+	a.exitIfDone()
+}
+
+func (a *Agent) exitIfDone() {
+	select {
+	case <-a.done:
+	default:
+		if a.terminations > 0 && a.retired && len(a.runs) == 0 {
+			close(a.done)
+		}
+	}
+}
+
+func (a *Agent) obey(order *agentapi.Order) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	switch kind := order.GetKind().(type) {
+	case *agentapi.Order_Claim:
+		a.claim(kind.Claim)
+	case *agentapi.Order_Start:
+		a.start(kind.Start)
+	case *agentapi.Order_Abort:
+		a.abort(kind.Abort.GetRun())
+	case *agentapi.Order_Release:
+		a.release(kind.Release)
+	case *agentapi.Order_Retire:
+		a.retire(kind.Retire)
+	}
+	a.exitIfDone()
+}
+
+// claim returns why the claim is refused, or nothing. A refusal is for good.
+func (a *Agent) claim(claim *agentapi.Claim) (refusal string) {
+	switch {
+	case a.retired:
+		return "the pod is being stopped"
+	case a.owner != nil && a.owner.GetUid() == claim.GetOwner().GetUid():
+		return ""
+	case a.owner != nil:
+		return "the pod serves another owner"
+	case claim.GetOnlyIfFresh() && !a.fresh:
+		return "the pod's container has restarted"
+	}
+	a.owner, a.lastActive = claim.GetOwner(), time.Now()
+	a.announce(statusTopic)
+	return ""
+}
+
+func (a *Agent) retire(order *agentapi.Retire) {
+	defer a.announce(statusTopic)
+	switch order.GetCondition() {
+	case agentapi.Retire_IF_UNCLAIMED:
+		a.retired = a.retired || a.owner == nil
+	case agentapi.Retire_IF_IDLE:
+		a.retired = a.retired || a.idle().Milliseconds() >= order.GetIdleMillis()
+	case agentapi.Retire_ALWAYS:
+		if !a.retired {
+			a.retired, a.disruption = true, order.GetDisruption()
+		}
+		for _, held := range a.runs {
+			held.stop(agentapi.Ending_RETIRED)
+		}
+	}
+}
+
+func (a *Agent) idle() time.Duration {
+	if a.busy > 0 {
+		return 0
+	}
+	return time.Since(a.lastActive)
+}
+
+func (a *Agent) endActivity() {
+	a.busy--
+	a.lastActive = time.Now()
+}
+
+func (a *Agent) status() *agentapi.Status {
+	return &agentapi.Status{
+		AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds(),
+		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION},
+		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.host.OOMKillsContainer,
+	}
+}

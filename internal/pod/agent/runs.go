@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/commandrun/commandrun/internal/pod/execution"
+	"github.com/commandrun/commandrun/internal/pod/spool"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+)
+
+const (
+	// snapshotDelay is short enough to catch what a command prints just before it exhausts the memory
+	// and takes the container with it, and long enough that a quick command sends only its result.
+	snapshotDelay = 10 * time.Millisecond
+	// snapshotBytesPerSecond spaces out large snapshots.
+	snapshotBytesPerSecond = 200_000
+)
+
+// run is a run that the agent holds. Its fields other than report never change.
+type run struct {
+	// execution is nil for a run that ended without starting.
+	execution *execution.Execution
+	log       spool.Log
+	ended     chan struct{}
+	report    *agentapi.Report
+}
+
+func (r *run) stop(cause agentapi.Ending_Cause) {
+	if r.execution != nil {
+		r.execution.Stop(cause)
+	}
+}
+
+func (a *Agent) start(order *agentapi.Start) {
+	ref := order.GetRun()
+	if a.knows(ref) {
+		return
+	}
+	if refusal := a.claim(order.GetClaim()); refusal != "" {
+		a.holdUnstarted(ref, agentapi.Ending_REFUSED, refusal)
+		return
+	}
+	log := a.logs.NewLog()
+	if !order.GetSpool() {
+		log.Close()
+	}
+	held := &run{execution: a.host.New(order, log), log: log, ended: make(chan struct{})}
+	held.report = held.execution.Snapshot()
+	a.runs[ref.GetUid()] = held
+	a.busy++
+	a.announceArrival()
+	go a.sendSnapshots(held)
+	go a.execute(held)
+}
+
+func (a *Agent) abort(ref *agentapi.RunRef) {
+	if a.knows(ref) {
+		a.runs[ref.GetUid()].stop(agentapi.Ending_ABORTED)
+	} else {
+		a.holdUnstarted(ref, agentapi.Ending_NEVER_STARTED, "")
+	}
+}
+
+// knows reports whether the run has been here. If it has been released, the sender has a stale view or
+// the stored result is lost, so the agent holds it again as a run whose outcome is unknown.
+func (a *Agent) knows(ref *agentapi.RunRef) bool {
+	if a.runs[ref.GetUid()] == nil && a.past.mayInclude(ref) {
+		a.holdUnstarted(ref, agentapi.Ending_UNKNOWN, "the agent has already dealt with this run and no longer holds its result")
+	}
+	return a.runs[ref.GetUid()] != nil
+}
+
+func (a *Agent) holdUnstarted(ref *agentapi.RunRef, cause agentapi.Ending_Cause, detail string) {
+	held := &run{log: a.logs.NewLog(), ended: make(chan struct{})}
+	a.runs[ref.GetUid()] = held
+	a.end(held, &agentapi.Report{Run: ref, Ending: &agentapi.Ending{Cause: cause, Detail: detail}})
+}
+
+func (a *Agent) execute(held *run) {
+	result := held.execution.Run()
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.endActivity()
+	a.end(held, result)
+}
+
+func (a *Agent) end(held *run, result *agentapi.Report) {
+	held.report = result
+	close(held.ended)
+	a.announce(result.GetRun().GetUid())
+}
+
+// sendSnapshots keeps the manager's copy of the output recent, for when the pod dies.
+func (a *Agent) sendSnapshots(held *run) {
+	// The first one is due without output too: it tells a manager that the run has started.
+	for pause := snapshotDelay; ; {
+		select {
+		case <-held.ended:
+			return
+		case <-time.After(pause):
+		}
+		output := held.execution.NextOutput()
+		snapshot := held.execution.Snapshot()
+		a.publish(held, snapshot)
+		due := time.Now().Add(time.Duration(proto.Size(snapshot)) * time.Second / snapshotBytesPerSecond)
+		select {
+		case <-held.ended:
+			return
+		case <-output:
+		}
+		pause = max(snapshotDelay, time.Until(due))
+	}
+}
+
+func (a *Agent) publish(held *run, snapshot *agentapi.Report) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if held.report.GetEnding() == nil {
+		held.report = snapshot
+		a.announce(snapshot.GetRun().GetUid())
+	}
+}
+
+func (a *Agent) release(order *agentapi.Release) {
+	held := a.runs[order.GetUid()]
+	if held == nil || held.report.GetEnding() == nil {
+		return
+	}
+	delete(a.runs, order.GetUid())
+	a.past.add(held.report.GetRun())
+	if retain := time.Duration(order.GetRetainMillis()) * time.Millisecond; retain > 0 && held.execution != nil {
+		a.logs.Retain(order.GetUid(), held.log, retain)
+	} else {
+		held.log.Close()
+	}
+	a.announce(order.GetUid())
+}
+
+func (r *run) hasEnded() bool {
+	select {
+	case <-r.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *run) nextOutput() <-chan struct{} {
+	if r.execution == nil {
+		return nil
+	}
+	return r.execution.NextOutput()
+}

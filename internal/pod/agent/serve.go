@@ -1,0 +1,94 @@
+package agent
+
+import (
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/commandrun/commandrun/internal/pod/execution"
+	"github.com/commandrun/commandrun/internal/pod/files"
+	"github.com/commandrun/commandrun/internal/pod/install"
+	"github.com/commandrun/commandrun/internal/pod/process"
+	"github.com/commandrun/commandrun/internal/pod/spool"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/identity"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
+)
+
+// logBounds is how much full output a pod keeps.
+var logBounds = spool.Bounds{
+	Layout:    spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20},
+	DiskBytes: 256 << 20,
+	Retained:  256,
+}
+
+// Serve runs the agent of an installed pod until the pod is deleted.
+func Serve(root install.Root, address string, manager identity.PublicKey) error {
+	terminations := make(chan os.Signal, 1)
+	signal.Notify(terminations, syscall.SIGTERM)
+	// The agent's memory comes out of the command's limit.
+	debug.SetGCPercent(50)
+
+	key, err := root.Key()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", address) //nolint:noctx // The address has no name to resolve.
+	if err != nil {
+		return err
+	}
+	agent, err := assemble(root)
+	if err != nil {
+		return err
+	}
+	time.AfterFunc(rehearsalDelay, agent.rehearse)
+	failed := make(chan error, 1)
+	go func() {
+		failed <- NewServer(agent.Handler(files.Handler(root.Path(podlayout.WorkspaceDir))), key.TLSConfig(manager)).ServeTLS(listener, "", "")
+	}()
+	for {
+		select {
+		case <-terminations:
+			agent.Terminate()
+		case <-agent.Done():
+			return nil
+		case err := <-failed:
+			return err
+		}
+	}
+}
+
+func assemble(root install.Root) (*Agent, error) {
+	supervisor, err := process.NewSupervisor()
+	if err != nil {
+		return nil, err
+	}
+	supervisor.Warm()
+	containerDir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	dirs := execution.Dirs{
+		Container: containerDir, Workspace: root.Path(podlayout.WorkspaceDir), Home: root.Path(podlayout.HomeDir),
+		State: root.Path(podlayout.StateDir), Cgroup: root.Path("/sys/fs/cgroup"),
+	}
+	return New(execution.NewHost(supervisor, dirs, os.Environ()), spool.NewStore(dirs.State, logBounds), root.ConsumeFreshness()), nil
+}
+
+// NewServer returns the HTTP server of an agent.
+func NewServer(handler http.Handler, config *tls.Config) *http.Server {
+	return &http.Server{
+		Handler: handler, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second,
+		// Pings end the sessions of a manager that vanished.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute, MaxReadFrameSize: agentapi.FrameBytes},
+		// Anything in the pod can connect, and must not be able to fill its log with failed handshakes.
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+}

@@ -1,0 +1,252 @@
+// Package execution runs one command from its order to its result: it drains the output, holds the
+// deadlines and decides what ended it.
+package execution
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/pod/process"
+	"github.com/commandrun/commandrun/internal/pod/spool"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/capture"
+)
+
+// Execution is one run of one command.
+type Execution struct {
+	host           *Host
+	order          *agentapi.Start
+	stdout, stderr *stream
+	stops          chan agentapi.Ending_Cause
+	tree           atomic.Pointer[process.Tree]
+
+	mutex sync.Mutex
+	// started is provisional until the command is executed: getting that far is not on its clock.
+	started, lastOutput time.Time
+	changed             chan struct{}
+}
+
+// New prepares an execution whose full output goes to log. The order's secrets are masked from now
+// on, in every run of the pod.
+func (h *Host) New(order *agentapi.Start, log spool.Log) *Execution {
+	h.secrets.hold(order.GetEnv())
+	e := &Execution{host: h, order: order, started: time.Now(), stops: make(chan agentapi.Ending_Cause, 1)}
+	limit := capture.Limit{Head: int(order.GetHeadBytes()), Tail: int(order.GetTailBytes())}
+	e.stdout = newStream(limit, log.Stdout, h.secrets.current, e.noteOutput)
+	e.stderr = newStream(limit, log.Stderr, h.secrets.current, e.noteOutput)
+	return e
+}
+
+// Run executes the command and returns its result. It is called once.
+func (e *Execution) Run() *agentapi.Report {
+	defer e.host.secrets.letGo(e.order.GetEnv())
+	ending := e.execute()
+	result := e.Snapshot()
+	result.Ending = ending
+	return result
+}
+
+// Stop ends the command for the given cause, unless something else has ended it first.
+func (e *Execution) Stop(cause agentapi.Ending_Cause) {
+	select {
+	case e.stops <- cause:
+	default:
+	}
+}
+
+// Snapshot returns the output so far, while the command runs.
+func (e *Execution) Snapshot() *agentapi.Report {
+	started, _ := e.times()
+	return &agentapi.Report{
+		Run: e.order.GetRun(), StartedUnixNanos: started.UnixNano(),
+		Stdout: e.stdout.excerpt(), Stderr: e.stderr.excerpt(),
+	}
+}
+
+// NextOutput returns a channel that is closed when more output comes.
+func (e *Execution) NextOutput() <-chan struct{} {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if e.changed == nil {
+		e.changed = make(chan struct{})
+	}
+	return e.changed
+}
+
+func (e *Execution) noteOutput() {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.lastOutput = time.Now()
+	if e.changed != nil {
+		close(e.changed)
+		e.changed = nil
+	}
+}
+
+func (e *Execution) noteStart(tree *process.Tree) {
+	e.tree.Store(tree)
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.started = tree.Begun
+}
+
+func (e *Execution) times() (started, lastOutput time.Time) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return e.started, e.lastOutput
+}
+
+func (e *Execution) execute() *agentapi.Ending {
+	killsBefore := process.OutOfMemoryKills(e.host.dirs.Cgroup)
+	tree, err := e.start()
+	if err != nil {
+		_ = e.seal()
+		return failedStart(err)
+	}
+	e.noteStart(tree)
+	defer tree.Release()
+	defer e.tree.Store(nil)
+
+	finishSampling := e.sample()
+	ending := &agentapi.Ending{Cause: e.awaitEnd(tree)}
+	ending.Waits = finishSampling()
+	e.windUp(tree, ending)
+
+	exit, usage := tree.Outcome()
+	ending.CpuMillis, ending.PeakMemoryBytes = usage.CPU.Milliseconds(), usage.PeakMemoryBytes
+	if _, failed := errors.AsType[*process.StartError](exit.Err); failed {
+		return failedStart(exit.Err)
+	}
+	recordExit(ending, exit, tree.Begun)
+	if ending.GetCause() == agentapi.Ending_EXITED && ending.GetExitCode() != 0 && process.OutOfMemoryKills(e.host.dirs.Cgroup) > killsBefore {
+		blameMemory(ending)
+	}
+	return ending
+}
+
+func (e *Execution) start() (*process.Tree, error) {
+	files, err := e.connect()
+	defer func() {
+		for _, file := range files {
+			_ = file.Close()
+		}
+	}()
+	if err != nil {
+		return nil, err
+	}
+	dir := e.host.workingDir(e.order)
+	return e.host.supervisor.Start(process.Command{
+		ID: e.order.GetRun().GetUid(), Args: e.order.GetCommand(), Script: e.order.GetScript(),
+		ScriptDir: e.host.dirs.State, Env: e.host.environment(e.order, dir), Dir: dir, Files: files,
+		Redact: func(text string) string { return e.host.redact(text, maxQuotedBytes) },
+	})
+}
+
+// awaitEnd returns the first cause that it sees.
+func (e *Execution) awaitEnd(tree *process.Tree) agentapi.Ending_Cause {
+	for {
+		due, cause := e.nextDeadline()
+		if !time.Now().Before(due) {
+			if exit, _ := tree.Outcome(); exit.At.IsZero() {
+				return cause
+			}
+			return agentapi.Ending_EXITED
+		}
+		select {
+		case <-tree.Exited():
+			return agentapi.Ending_EXITED
+		case cause := <-e.stops:
+			return cause
+		case <-time.After(time.Until(due)):
+		}
+	}
+}
+
+func (e *Execution) nextDeadline() (time.Time, agentapi.Ending_Cause) {
+	started, lastOutput := e.times()
+	hard, silence := started.Add(millis(e.order.GetTimeoutMillis())), millis(e.order.GetIdleTimeoutMillis())
+	if idle := started.Add(max(lastOutput.Sub(started), 0) + silence); silence > 0 && idle.Before(hard) {
+		return idle, agentapi.Ending_IDLE
+	}
+	return hard, agentapi.Ending_DEADLINE
+}
+
+// windUp ends the processes that must end, and the capture.
+func (e *Execution) windUp(tree *process.Tree, ending *agentapi.Ending) {
+	var ended bool
+	var readErr error
+	if cause := ending.GetCause(); cause == agentapi.Ending_EXITED {
+		ending.BackgroundProcesses = int32(tree.Settle())
+		readErr = e.seal()
+		ended = e.order.GetKeepBackground() || tree.Kill()
+	} else {
+		if cause == agentapi.Ending_DEADLINE || cause == agentapi.Ending_IDLE {
+			ending.Processes = e.Processes(maxRecordedProcesses)
+		}
+		ended = tree.Terminate(millis(e.order.GetGraceMillis()))
+		readErr = e.seal()
+	}
+	if readErr != nil {
+		ending.ReadError = readErr.Error()
+	}
+	if !ended {
+		ending.Detail = "Some of its processes outlasted SIGKILL: they are stuck in the kernel or run as another user"
+	}
+}
+
+func (e *Execution) seal() error {
+	return errors.Join(e.stdout.seal(), e.stderr.seal())
+}
+
+func recordExit(ending *agentapi.Ending, exit process.Exit, started time.Time) {
+	ending.DurationNanos = int64(time.Since(started))
+	switch {
+	case exit.At.IsZero():
+	case exit.Err != nil:
+		if ending.GetCause() == agentapi.Ending_EXITED {
+			ending.Cause, ending.Detail = agentapi.Ending_UNKNOWN, exit.Err.Error()
+		}
+	default:
+		ending.DurationNanos = int64(exit.At.Sub(started))
+		ending.ExitCode = new(int32(exit.Status.ExitStatus()))
+		if exit.Status.Signaled() {
+			ending.ExitCode, ending.Signal = new(signalExitCode(exit.Status.Signal())), signalName(exit.Status.Signal())
+		}
+	}
+}
+
+// blameMemory is for a failed command during which the kernel killed something. It may have been
+// another run's process, or one that the command did without.
+func blameMemory(ending *agentapi.Ending) {
+	if ending.GetExitCode() == signalExitCode(unix.SIGKILL) {
+		ending.Cause = agentapi.Ending_OUT_OF_MEMORY
+	} else {
+		ending.Detail = "While it ran, the pod ran out of memory and the kernel killed a process"
+	}
+}
+
+func failedStart(err error) *agentapi.Ending {
+	ending := &agentapi.Ending{Cause: agentapi.Ending_START_FAILED, Detail: err.Error()}
+	if failure, known := errors.AsType[*process.StartError](err); known && failure.ExitCode != 0 {
+		ending.ExitCode = new(int32(failure.ExitCode))
+	}
+	return ending
+}
+
+func signalExitCode(signal unix.Signal) int32 {
+	return 128 + int32(signal)
+}
+
+func signalName(signal unix.Signal) string {
+	return cmp.Or(unix.SignalName(signal), "SIG"+strconv.Itoa(int(signal)))
+}
+
+func millis(count int64) time.Duration {
+	return time.Duration(count) * time.Millisecond
+}

@@ -1,0 +1,92 @@
+// Package files serves a workspace's files from inside its pod.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/commandrun/commandrun/internal/wire/archive"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+var errBadRequest = errors.New("bad request")
+
+// Handler serves streamapi.AgentFilesPath and the paths below it. Relative paths start in root.
+func Handler(root string) http.Handler {
+	return newHandler(root, guard{protected: []string{"/proc", "/sys", podlayout.AgentDir}})
+}
+
+// An operation returns an error only before it has begun its answer.
+type operation func(response http.ResponseWriter, request *http.Request, path string) error
+
+func newHandler(root string, files guard) http.Handler {
+	mux := http.NewServeMux()
+	for pattern, serve := range map[string]operation{
+		"GET " + streamapi.AgentFilesPath: files.read,
+		"PUT " + streamapi.AgentFilesPath: files.write,
+		"GET " + streamapi.FilesStatPath:  files.stat,
+		"GET " + streamapi.FilesListPath:  files.list,
+		"GET " + streamapi.FilesTarPath:   files.pack,
+		"PUT " + streamapi.FilesTarPath:   files.unpack,
+	} {
+		mux.HandleFunc(pattern, func(response http.ResponseWriter, request *http.Request) {
+			path := request.URL.Query().Get(streamapi.ParamPath)
+			if !filepath.IsAbs(path) {
+				// Not Join, which would resolve ".." before the links in front of it.
+				path = root + "/" + path
+			}
+			if err := serve(response, request, path); err != nil {
+				http.Error(response, describeFailure(path, err), statusOf(err))
+			}
+		})
+	}
+	return mux
+}
+
+func describeFailure(path string, err error) string {
+	// Other operations name a descriptor or repeat the path; a write names the entry that failed.
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op != "write" {
+		err = pathErr.Err
+	}
+	return fmt.Sprintf("%q: %s", path, strings.ReplaceAll(err.Error(), "\n", " "))
+}
+
+func statusOf(err error) int {
+	isAny := func(targets ...error) bool {
+		for _, target := range targets {
+			if errors.Is(err, target) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case isAny(fs.ErrNotExist):
+		return http.StatusNotFound
+	case isAny(fs.ErrPermission, syscall.EROFS, errProtected):
+		return http.StatusForbidden
+	case isAny(syscall.ENOSPC, syscall.EDQUOT):
+		return http.StatusInsufficientStorage
+	case isAny(syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.EBUSY, fs.ErrExist, errSpecial):
+		return http.StatusConflict
+	case isAny(syscall.EINVAL, syscall.ENAMETOOLONG, io.ErrUnexpectedEOF, archive.ErrBadArchive, errBadRequest, errWholeRoot):
+		return http.StatusBadRequest
+	}
+	return http.StatusInternalServerError
+}
+
+// abort breaks the connection, so that an answer that stops short cannot pass for a whole one.
+func abort(response http.ResponseWriter) {
+	_ = http.NewResponseController(response).Flush()
+	panic(http.ErrAbortHandler)
+}
+
+// closeQuietly closes something that was only read.
+func closeQuietly(closer io.Closer) { _ = closer.Close() }

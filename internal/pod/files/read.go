@@ -1,0 +1,112 @@
+package files
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/commandrun/commandrun/internal/wire/archive"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
+)
+
+func (g guard) read(response http.ResponseWriter, request *http.Request, path string) error {
+	file, err := g.openFile(path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(file)
+	response.Header().Set("Content-Type", streamapi.BinaryContentType)
+	http.ServeContent(largeWrites{response}, request, "", time.Time{}, file)
+	return nil
+}
+
+type largeWrites struct{ http.ResponseWriter }
+
+func (w largeWrites) ReadFrom(from io.Reader) (int64, error) {
+	return archive.Copy(w.ResponseWriter, from)
+}
+
+func (g guard) stat(response http.ResponseWriter, _ *http.Request, path string) error {
+	held, err := g.pin(path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(held)
+	response.Header().Set("Content-Type", "application/json")
+	return json.NewEncoder(response).Encode(describe(held.info))
+}
+
+func (g guard) list(response http.ResponseWriter, _ *http.Request, path string) error {
+	root, _, err := g.openDirectory(path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(root)
+	directory, err := root.Open(".")
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(directory)
+	response.Header().Set("Content-Type", "application/json")
+	if writeEntries(response, root, directory) != nil {
+		abort(response)
+	}
+	return nil
+}
+
+// writeEntries streams a JSON array. A failed write shows in the next one, which is checked.
+func writeEntries(to io.Writer, root *os.Root, directory *os.File) error {
+	encoder, separator := json.NewEncoder(to), ""
+	_, _ = io.WriteString(to, "[")
+	err := archive.EachName(directory, func(name string) error {
+		info, err := root.Lstat(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		entry := describe(info)
+		if entry.Type == streamapi.TypeSymlink {
+			entry.Target, _ = root.Readlink(name)
+		}
+		_, _ = io.WriteString(to, separator)
+		separator = ","
+		return encoder.Encode(entry)
+	})
+	if err == nil {
+		_, err = io.WriteString(to, "]\n")
+	}
+	return err
+}
+
+func describe(info fs.FileInfo) streamapi.FileInfo {
+	entry := streamapi.FileInfo{Name: info.Name(), Mode: info.Mode().Perm(), Modified: info.ModTime().UTC()}
+	switch info.Mode().Type() {
+	case 0:
+		entry.Type, entry.Size = streamapi.TypeFile, info.Size()
+	case fs.ModeDir:
+		entry.Type = streamapi.TypeDirectory
+	case fs.ModeSymlink:
+		entry.Type = streamapi.TypeSymlink
+	default:
+		entry.Type = streamapi.TypeSpecial
+	}
+	return entry
+}
+
+func (g guard) pack(response http.ResponseWriter, _ *http.Request, path string) error {
+	root, err := g.openTree(path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(root)
+	response.Header().Set("Content-Type", streamapi.BinaryContentType)
+	if archive.Pack(root, response) != nil {
+		abort(response)
+	}
+	return nil
+}
