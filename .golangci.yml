@@ -33,16 +33,34 @@ linters:
   settings:
     depguard:
       rules:
-        agent:
-          # The agent is copied into every pod, so its size is start-up time.
-          files:
-            - "**/cmd/agent/**"
-            - "**/internal/{agent,agentapi,capture,execution,files,identity,install,podlayout,probe,process,spool,streamapi,version}/**"
-            - "!$test"
+        # The four places where code runs share only internal/wire. Tests may cross these lines.
+        pod:
+          files: ["**/cmd/agent/**", "**/internal/pod/**", "!$test"]
           deny:
+            # The agent is copied into every pod, so its size is start-up time.
             - {pkg: k8s.io, desc: the agent imports nothing of Kubernetes}
             - {pkg: sigs.k8s.io, desc: the agent imports nothing of Kubernetes}
             - {pkg: github.com/commandrun/commandrun/api, desc: it imports k8s.io}
+            - &manager {pkg: github.com/commandrun/commandrun/internal/manager, desc: it runs in the manager}
+            - &controllers {pkg: github.com/commandrun/commandrun/controllers, desc: it runs in the manager}
+            - &caller {pkg: github.com/commandrun/commandrun/internal/caller, desc: it runs on the caller's machine}
+            - &client {pkg: github.com/commandrun/commandrun/client, desc: it runs on the caller's machine}
+        manager:
+          files: ["**/cmd/manager/**", "**/controllers/**", "**/internal/manager/**", "!$test"]
+          deny:
+            - &pod {pkg: github.com/commandrun/commandrun/internal/pod, desc: it runs beside untrusted commands}
+            - *caller
+            - *client
+        caller:
+          files: ["**/cmd/kubectl-cmdrun/**", "**/client/**", "**/internal/caller/**", "!$test"]
+          deny: [*manager, *controllers, *pod]
+        wire:
+          files: ["**/api/**", "**/internal/{wire,backoff,version}/**", "!$test"]
+          deny: [*manager, *controllers, *pod, *caller, *client]
+        reconcilers:
+          files: ["**/controllers/*/**", "**/internal/manager/**", "!$test"]
+          deny:
+            - {pkg: github.com/commandrun/commandrun/controllers, desc: no part of the manager knows a controller}
     forbidigo:
       analyze-types: true
       forbid:

@@ -21,7 +21,7 @@ release_image = dist/release/image_$(VERSION)_$(1).tar
 GO_BUILD := CGO_ENABLED=0 go build -trimpath \
 	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
 
-.PHONY: help demo demo-down deploy-dev test test-oldest fresh e2e e2e-light bench chaos load scale verify lint generate build plugin linux image images push dist clean
+.PHONY: help demo demo-down deploy-dev test test-oldest fresh e2e e2e-light bench chaos load load-small scale verify lint generate build plugin linux image images push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -52,6 +52,7 @@ fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine 
 E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
 e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
 	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc
+	@hack/release.sh
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
 
 e2e-light: image plugin ## Run the part of it that differs on a node that enforces no NetworkPolicy
@@ -61,6 +62,9 @@ chaos load: image plugin
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-$@} hack/cluster.sh with go test -tags $@ -count 1 -timeout 2h -v ./test/$@ $(ARGS)
 chaos: ## Inject faults while runs flow, on a cluster of its own
 load: ## Load the manager, on a cluster of its own
+
+load-small: ## Run small floods, and fail on wrong results and restarts but not on figures
+	$(MAKE) load ARGS='-ginkgo.label-filter floods -scale 0.03 -samples 50 -targets=false'
 
 scale: ## Connect the manager to 2,000 simulated agents, in envtest
 	$(MAKE) test PACKAGES=./test/scale TEST_FLAGS='-tags load -count 1 -v'

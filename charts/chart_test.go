@@ -144,6 +144,8 @@ var _ = Describe("the chart", func() {
 			Expect(string(output)).To(ContainSubstring(name))
 		},
 		Entry(nil, "replicas=3", "replicas"),
+		Entry(nil, `runner.pod.annotations.karpenter\.sh/do-not-disrupt=no`, "do-not-disrupt is set by CommandRun"),
+		Entry(nil, "storedOutputLimit=lots", "storedOutputLimit"),
 		Entry(nil, "runner.pod.runtimeClass=gvisor", "runtimeClass"),
 		Entry(nil, "image.pullPolicy=Sometimes", "pullPolicy"),
 		Entry(nil, "network.clusterCIDRs={198.51.100.0}", "clusterCIDRs"),

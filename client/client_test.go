@@ -20,6 +20,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 	"github.com/commandrun/commandrun/test/clustertest"
 )
 
@@ -228,6 +229,13 @@ var _ = Describe("A client", func() {
 			Expect(runs.Wait(ctx, run)).Error().To(MatchError(apierrors.IsForbidden, "IsForbidden"))
 		})
 
+		It("gives up on a run that no manager takes, and makes sure that it never starts", func(ctx SpecContext) {
+			spec := script("x")
+			spec.StartTimeoutSeconds = 1
+			Expect(runs.Run(ctx, spec)).Error().To(MatchError(client.ErrNoManager))
+			Expect(stage.Runs()).To(ConsistOf(HaveField("Spec.Cancel", true)))
+		})
+
 		It("reports a run that was deleted", func(ctx SpecContext) {
 			run := start(ctx)
 			Expect(runs.Delete(ctx, run.Name)).To(Succeed())
@@ -267,6 +275,17 @@ var _ = Describe("A client", func() {
 			Expect(err).To(MatchError(ContainSubstring("11 bytes of stdout are missing")))
 			Expect(run.Finished()).To(BeTrue())
 			Expect(stdout.String()).To(Equal("01234fghij"))
+		})
+
+		It("refuses a frame of a stream that it did not ask for", func(ctx SpecContext) {
+			stage.Inject(func(response http.ResponseWriter, request *http.Request, next http.Handler) {
+				if !clustertest.IsStream(request) {
+					next.ServeHTTP(response, request)
+					return
+				}
+				_, _ = response.Write(append(streamapi.Frame{Kind: streamapi.FrameData, Stream: streamapi.Stderr, Length: 1}.Append(nil), 'x'))
+			})
+			Expect(runs.Logs(ctx, start(ctx), client.LogOptions{Stdout: io.Discard})).To(MatchError(ContainSubstring("not asked for")))
 		})
 
 		It("never passes a lost run's output off as whole", func(ctx SpecContext) {

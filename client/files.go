@@ -9,9 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -67,7 +65,7 @@ func (f Files) List(ctx context.Context, path string) ([]FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(*entries, func(a, b FileInfo) int { return strings.Compare(a.Name, b.Name) })
+	sortByName(*entries)
 	return *entries, nil
 }
 

@@ -51,7 +51,7 @@ func (d *delivery) complete(run *v1alpha1.CommandRun, logErr error) error {
 
 // readLog reads to the closing frame, resuming at the cursor after each interruption.
 func (c *Client) readLog(ctx context.Context, run *v1alpha1.CommandRun, to *delivery) (streamapi.FrameKind, error) {
-	pace := backoff{patience: logPatience}
+	pace := attempts{patience: logPatience}
 	for {
 		before := to.cursor.LogRequest
 		query := before.Query()

@@ -33,8 +33,8 @@ type Gap struct {
 type IncompleteOutputError struct {
 	// StdoutBytes and StderrBytes are known to be missing.
 	StdoutBytes, StderrBytes int64
-	// Doubt is set when more may be missing, and says why.
-	Doubt string
+	// Uncertainty is set when more may be missing, and says why.
+	Uncertainty string
 	// Cause is why the log could not be read, if it could not.
 	Cause error
 }
@@ -52,8 +52,8 @@ func (e *IncompleteOutputError) Error() string {
 	} else if len(facts) > 0 {
 		facts = append(facts, "the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
 	}
-	if e.Doubt != "" {
-		facts = append(facts, e.Doubt)
+	if e.Uncertainty != "" {
+		facts = append(facts, e.Uncertainty)
 	}
 	return "the output is incomplete: " + strings.Join(facts, "; ")
 }
@@ -113,8 +113,8 @@ func (d *delivery) verdict(run *v1alpha1.CommandRun, logErr error) error {
 	if missed.StdoutBytes+missed.StderrBytes > 0 {
 		missed.Cause = logErr
 	}
-	missed.Doubt = statuslog.Doubt(run)
-	if missed.StdoutBytes+missed.StderrBytes == 0 && missed.Doubt == "" {
+	missed.Uncertainty = statuslog.Uncertainty(run)
+	if missed.StdoutBytes+missed.StderrBytes == 0 && missed.Uncertainty == "" {
 		return nil
 	}
 	return &missed

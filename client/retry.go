@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,8 +12,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/commandrun/commandrun/internal/backoff"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -24,10 +25,7 @@ const (
 	watchPatience = 5 * time.Minute
 )
 
-const (
-	firstPause   = 20 * time.Millisecond
-	longestPause = time.Second
-)
+var retries = backoff.Policy{First: 20 * time.Millisecond, Longest: time.Second, Factor: 2}
 
 var errBrokenOff = errors.New("the answer broke off")
 
@@ -60,31 +58,22 @@ func wasConnected(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// backoff paces attempts, and gives up once they have failed for as long as its patience.
-type backoff struct {
+// attempts gives up once they have failed for as long as its patience.
+type attempts struct {
 	patience     time.Duration
 	failingSince time.Time
-	pause        time.Duration
 }
 
-func (b *backoff) reset() { b.pause = 0 }
+func (a *attempts) reset() { a.failingSince = time.Time{} }
 
 // wait reports whether to try again.
-func (b *backoff) wait(ctx context.Context) bool {
-	if b.pause == 0 {
-		b.failingSince = time.Now()
-	}
-	b.pause = min(max(2*b.pause, firstPause), longestPause)
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait.Jitter(b.pause, 0.2)):
-		return time.Since(b.failingSince) < b.patience
-	}
+func (a *attempts) wait(ctx context.Context) bool {
+	a.failingSince = cmp.Or(a.failingSince, time.Now())
+	return retries.Sleep(ctx, a.failingSince) == nil && time.Since(a.failingSince) < a.patience
 }
 
 func retry[T any](ctx context.Context, c *Client, patience time.Duration, attempt func() (T, error)) (T, error) {
-	pace := backoff{patience: patience}
+	pace := attempts{patience: patience}
 	for {
 		result, err := attempt()
 		if err == nil || !c.isTransient(err) || !pace.wait(ctx) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +16,13 @@ import (
 
 // ErrDeleted means that what was awaited was deleted first.
 var ErrDeleted = errors.New("it was deleted")
+
+// ErrNoManager means that a run was not started within its start timeout, and that no manager has
+// recorded even that. The run has been canceled, so the command will not run later.
+var ErrNoManager = errors.New("no manager has started or ended it within its start timeout; kubectl cmdrun doctor may say why")
+
+// managerPatience is how long after a run's start timeout its manager may take to say so.
+const managerPatience = 5 * time.Second
 
 // waiter holds the latest news of one run, so that a slow caller never holds up the watch.
 type waiter struct {
@@ -78,8 +87,10 @@ func (c *Client) awaitResult(ctx context.Context, run *v1alpha1.CommandRun, obse
 	if !missedNothing {
 		err = c.refresh(ctx, w)
 	}
-	for err == nil {
+	for overdue := time.After(time.Duration(run.Spec.StartTimeoutSeconds)*time.Second + managerPatience); err == nil; {
 		select {
+		case <-overdue:
+			err = c.abandonIfUnstarted(ctx, w)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-w.changed:
@@ -91,4 +102,28 @@ func (c *Client) awaitResult(ctx context.Context, run *v1alpha1.CommandRun, obse
 		}
 	}
 	return nil, fmt.Errorf("waiting for run %s: %w", run.Name, err)
+}
+
+// abandonIfUnstarted cancels a run that has no agent, unless it gets one at that very moment.
+func (c *Client) abandonIfUnstarted(ctx context.Context, w *waiter) error {
+	isUnstarted := func(run *v1alpha1.CommandRun) bool { return run.Verdict().Reason == v1alpha1.ReasonPending }
+	if run, _ := w.news(); !isUnstarted(run) {
+		return nil
+	}
+	if err := c.refresh(ctx, w); err != nil {
+		return err
+	}
+	run, err := w.news()
+	if err != nil || !isUnstarted(run) {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"cancel":true}}`, run.ResourceVersion)
+	// A caller who may not cancel it can go on waiting. After a conflict there is a manager after all.
+	if _, err := call[struct{}](ctx, c, http.MethodPatch, target{resource: runsResource, name: w.name}, patch); err != nil {
+		return nil //nolint:nilerr // See above.
+	}
+	if cause := run.Verdict().Message; cause != "" {
+		return fmt.Errorf("%w (it was last %s)", ErrNoManager, cause)
+	}
+	return ErrNoManager
 }

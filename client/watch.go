@@ -138,7 +138,7 @@ func (s *sharedWatch) allWaiters() (all []*waiter) {
 
 // follow is the only writer of position, so it reads it without the mutex.
 func (s *sharedWatch) follow(ctx context.Context, c *Client) error {
-	pace := backoff{patience: watchPatience}
+	pace := attempts{patience: watchPatience}
 	for expired := false; ; {
 		var err error
 		if expired {

@@ -8,7 +8,6 @@ import (
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -73,7 +72,7 @@ func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.Comm
 	if err != nil {
 		return nil, fmt.Errorf("waiting for workspace %s: %w", name, err)
 	}
-	if ready := Readiness(workspace); ready.Reason != v1alpha1.ReasonReady && ready.Reason != v1alpha1.ReasonSuspended {
+	if ready := Readiness(workspace); v1alpha1.IsStalled(ready.Reason) {
 		return nil, fmt.Errorf("workspace %s is %s: %s", name, ready.Reason, ready.Message)
 	}
 	return workspace, nil
@@ -102,8 +101,5 @@ func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.Comma
 
 // Readiness returns a workspace's Ready condition, which is Pending until the manager has written one.
 func Readiness(workspace *v1alpha1.CommandWorkspace) metav1.Condition {
-	if ready := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-		return *ready
-	}
-	return metav1.Condition{Reason: v1alpha1.ReasonPending}
+	return workspace.Readiness()
 }

@@ -1,96 +1,81 @@
-// Package controllers holds one reconciler for each kind, and two for runner pods. Each observes,
-// decides with a pure function and writes once; none waits for a command or for a pod.
+// Package controllers puts the controllers together: one for each kind, and two for runner pods. Each
+// observes, decides with a pure function and writes once; none waits for a command or for a pod.
+//
+// They share three parts, each of which owns what it holds in memory: sessions with agents, the placement
+// of runs, and the making and releasing of pods.
 package controllers
 
 import (
 	"context"
 	"errors"
-	"sync/atomic"
-	"time"
 
-	utilcache "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/client-go/util/workqueue"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/commandrun/commandrun/internal/manager/dispatch"
+	"github.com/commandrun/commandrun/controllers/commandpool"
+	"github.com/commandrun/commandrun/controllers/commandrun"
+	"github.com/commandrun/commandrun/controllers/commandworkspace"
+	"github.com/commandrun/commandrun/controllers/network"
+	"github.com/commandrun/commandrun/controllers/pod"
+	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
-	"github.com/commandrun/commandrun/internal/manager/fairqueue"
+	"github.com/commandrun/commandrun/internal/manager/isolation"
 	"github.com/commandrun/commandrun/internal/manager/keyring"
-	"github.com/commandrun/commandrun/internal/manager/line"
 	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/placement"
+	"github.com/commandrun/commandrun/internal/manager/podevents"
+	"github.com/commandrun/commandrun/internal/manager/pods"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
 )
-
-// +kubebuilder:rbac:groups=commandrun.dev,resources=commandruns;commandworkspaces,verbs=get;list;watch;delete
-// +kubebuilder:rbac:groups=commandrun.dev,resources=commandpools,verbs=get;list;watch
-// +kubebuilder:rbac:groups=commandrun.dev,resources=commandruns/status;commandpools/status;commandworkspaces/status,verbs=update;patch
-// +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups="",resources=podtemplates;limitranges,verbs=get;list;watch
-// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;create
-// +kubebuilder:rbac:groups="",resources=secrets;configmaps;namespaces,verbs=get
-// +kubebuilder:rbac:groups="",resources=events,verbs=list
-// +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;update
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // Options configure the controllers.
 type Options struct {
 	Pods    runnerpod.Builder
 	Network netpolicy.Config
 	Keys    *keyring.Keyring
-	Dial    dispatch.DialFunc
+	Dial    sessions.DialFunc
 	Clock   clock.PassiveClock
+	Budgets budget.Set
 	// DefaultTTLSeconds applies to runs that set none; nil keeps them.
 	DefaultTTLSeconds *int32
 	// Streams makes agents keep full output for the streams API.
 	Streams bool
 	// Enforcement says whether the cluster enforces NetworkPolicies.
 	Enforcement func() enforcement.Finding
-	// StreamsProblem says why the streams API is withdrawn, or returns nothing. It may be nil.
-	StreamsProblem func() string
+	// Installation returns the conditions that `doctor` reads.
+	Installation func() []metav1.Condition
 }
 
-// core is what the reconcilers share.
-type core struct {
-	Options
-	// cached reads from the informers, and writes. What it returns is shared and must not be changed.
-	cached client.Client
-	live   client.Reader
-	fleet  *dispatch.Fleet
-	lines  *line.Lines
-	wakers *wakers
-	// namespaces spares a pool's runs a request each.
-	namespaces *utilcache.Expiring
-	// limitsAreKept is set once admission is known to leave a pod's limits alone.
-	limitsAreKept atomic.Bool
-}
-
-// Setup adds the controllers to a manager whose cache has the options of CacheOptions. Sessions with
+// Setup adds the controllers to a manager that has objects.Scheme and objects.CacheOptions. Sessions with
 // agents last until ctx ends.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
-	shared := &core{Options: options, cached: mgr.GetClient(), live: mgr.GetAPIReader(), wakers: &wakers{}, namespaces: utilcache.NewExpiring()}
-	shared.lines = line.New(shared.wakers.wake)
-	shared.fleet = dispatch.NewFleet(dispatch.Dialer{Keys: options.Keys, Dial: options.Dial}, agentListener{ctx, shared})
+	store, budgets, now := objects.Store{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}, options.Budgets, options.Clock
+	changes := &router{lifetime: ctx, store: store}
+	agents := sessions.NewRegistry(ctx, sessions.Dialer{Keys: options.Keys, Dial: options.Dial}, budgets, changes)
+	guard := &isolation.Guard{Store: store, Sessions: agents, Network: options.Network, Enforcement: options.Enforcement, Clock: now}
+	provisioner := pods.NewProvisioner(pods.Options{Store: store, Builder: options.Pods, Keys: options.Keys, Isolation: guard, Budgets: budgets})
+	releases := pods.NewReleases(changes.pods.Enqueue)
+	placer := placement.New(placement.Options{Store: store, Sessions: agents, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now}, changes.enqueue)
+	changes.sessions, changes.placer = agents, placer
 	return errors.Join(
-		addIndexes(ctx, mgr.GetFieldIndexer()),
-		countStoredRuns(ctx, mgr.GetCache()),
-		setUpRuns(mgr, shared),
-		setUpRunners(ctx, mgr, shared),
-		setUpIsolation(mgr, shared),
-		setUpPools(mgr, shared),
-		setUpWorkspaces(mgr, shared),
+		objects.AddIndexes(ctx, mgr.GetFieldIndexer()),
+		countObjects(ctx, mgr.GetCache(), budgets),
+		(&commandrun.Reconciler{
+			Store: store, Sessions: agents, Placer: placer, Requests: budgets.Requests, Output: budgets.Output, Clock: now,
+			DefaultTTLSeconds: options.DefaultTTLSeconds, Spool: options.Streams, Installation: options.Installation,
+		}).SetupWithManager(mgr, &changes.runs),
+		(&commandpool.Reconciler{
+			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now,
+		}).SetupWithManager(mgr, &changes.pools),
+		(&commandworkspace.Reconciler{
+			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Requests: budgets.Requests, Clock: now,
+		}).SetupWithManager(mgr, &changes.workspaces),
+		(&pod.Reconciler{
+			Store: store, Sessions: agents, Releases: releases, Events: podevents.NewReader(store.Live), Requests: budgets.Requests, Clock: now, Spool: options.Streams,
+		}).SetupWithManager(mgr, &changes.pods, changes.podChanged),
+		(&network.Reconciler{Store: store, Isolation: guard}).SetupWithManager(mgr),
 	)
-}
-
-func controllerOptions(workers int) controller.Options {
-	return controller.Options{
-		MaxConcurrentReconciles: workers,
-		NewQueue:                fairqueue.New,
-		// The default backs off for a quarter of an hour, far past a run's start timeout.
-		RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 5*time.Second),
-		ReconciliationTimeout: 30 * time.Second,
-	}
 }

@@ -21,9 +21,11 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
+	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
 	"github.com/commandrun/commandrun/internal/manager/keyring"
 	"github.com/commandrun/commandrun/internal/manager/netpolicy"
+	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/test/kit"
 	"github.com/commandrun/commandrun/test/standin"
@@ -81,15 +83,16 @@ func startManager(changes ...func(*setup)) (stop func()) {
 	s := setup{config: rest.CopyConfig(cluster.Config), options: controllers.Options{
 		Pods: runnerpod.Builder{AgentImage: "agent:1"}, Network: netpolicy.Config{ManagerNamespace: ns.Name},
 		Keys: keyring.New(cluster, cluster, ns.Name), Dial: (&net.Dialer{}).DialContext, Clock: clock.RealClock{}, Streams: true,
+		Budgets:     budget.NewSet(budget.DefaultMemory, 1<<30),
 		Enforcement: func() enforcement.Finding { return enforcement.Finding{State: enforcement.NotEnforced} },
 	}}
 	for _, change := range changes {
 		change(&s)
 	}
-	cache, err := controllers.CacheOptions([]string{ns.Name})
+	cache, err := objects.CacheOptions([]string{ns.Name})
 	Expect(err).NotTo(HaveOccurred())
 	mgr, err := ctrl.NewManager(s.config, ctrl.Options{
-		Scheme: cluster.Scheme(), Cache: cache, Metrics: metricsserver.Options{BindAddress: "0"},
+		Scheme: objects.Scheme(), Cache: cache, Metrics: metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true), RecoverPanic: new(false)},
 	})
 	Expect(err).NotTo(HaveOccurred())

@@ -44,6 +44,8 @@ var _ = Describe("the schema", func() {
 		Entry("network in a workspace", "CommandRun", "{script: a, workspaceName: a, network: None}", "network goes only"),
 		Entry("a quantity that Go cannot decode", "CommandRun", "{script: a, image: a, resources: {limits: {cpu: '1e1.5'}}}", "spec.resources.limits.cpu"),
 		Entry("no deadline", "CommandRun", "{script: a, image: a, timeoutSeconds: 0}", "timeoutSeconds"),
+		Entry("a TTL that Go cannot hold", "CommandRun", "{script: a, image: a, ttlSecondsAfterFinished: 9999999999}", "ttlSecondsAfterFinished"),
+		Entry("an idle time that Go cannot hold", "CommandWorkspace", "{image: a, deleteAfterIdleSeconds: 9999999999}", "deleteAfterIdleSeconds"),
 		Entry("too large a cap", "CommandRun", "{script: a, image: a, output: {maxBytes: 262145}}", "maxBytes"),
 		Entry("too much input, in bytes", "CommandRun", "{image: a, script: a, stdin: "+strings.Repeat("€", 70_000)+"}", "192 KiB"),
 		Entry("too much in all", "CommandRun", "{image: a, command: ["+long+"], env: [{name: A, value: "+long+"}]}", "command, script, stdin and env"),

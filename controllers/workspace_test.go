@@ -31,6 +31,26 @@ var _ = Describe("a workspace", func() {
 		Expect(ns.Run(kit.In(workspace, "kill $(cat pid) && echo alive"))).To(kit.Print("alive\n"))
 	})
 
+	It("masks earlier runs' Secrets in a new container and in a new pod, and stores only their names", func() {
+		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("api"), StringData: map[string]string{"token": "hunter2-token"}})
+		kit.Add(ns, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "private"}, StringData: map[string]string{"token": "not-for-runs"}})
+		workspace := ns.Workspace(workspaceSpec{Runner: local, Storage: storage})
+		save := kit.In(workspace, "echo $T not-for-runs >saved")
+		save.Env = fromSecret("api", false)
+		last := ns.Run(save)
+		Expect(kit.Latest(ns, workspace)()).To(HaveField("Annotations", map[string]string{v1alpha1.MaskedSecretsAnnotation: "api/token"}))
+		Expect(ns.Change(workspace, `{"metadata": {"annotations": {"`+v1alpha1.MaskedSecretsAnnotation+`": "api/token,private/token,../x,gone/key"}}}`)).To(Succeed())
+		for _, replace := range []func(){func() { kubelet.Kill(last.Status.PodUID, "Error") }, func() { ns.Remove(ns.Pod(last.Status.PodName)) }} {
+			replace()
+			before := last.Status.AgentID
+			Eventually(func() *v1alpha1.CommandRun {
+				last = ns.Run(kit.In(workspace, "cat saved; env | grep -c '[*]\\|hunter'; true"))
+				return last
+			}).Should(And(HaveField("Status.AgentID", Not(Equal(before))), kit.HaveVerdict(v1alpha1.ReasonCompleted)))
+			Expect(last).To(kit.Print("*** not-for-runs\n0\n"))
+		}
+	})
+
 	It("runs a stated number at once, and the next in its turn", func() {
 		workspace, log := ns.Workspace(workspaceSpec{Runner: local}), newJournal()
 		blocked := kit.In(workspace, log.append("in")+"exec sleep 300")

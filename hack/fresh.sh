@@ -57,7 +57,7 @@ cd "$WORK/clone"
 GOCACHE=$(go env GOCACHE)
 PATH=${PATH//"$ROOT/bin/tools:"/}
 export WORK GOCACHE COMMANDRUN_CACHE=$WORK/cache COMMANDRUN_CLUSTER=fresh CONDA_PKGS_DIRS=$WORK/conda
-unset COMMANDRUN_DRIVER COMMANDRUN_NODE KUBEBUILDER_ASSETS KUBECONFIG MAKEFLAGS
+unset COMMANDRUN_DRIVER COMMANDRUN_NODE KUBEBUILDER_ASSETS KUBECONFIG MAKEFLAGS MAKELEVEL
 if docker info >/dev/null 2>&1; then
   say "Docker answers, so the demo uses kind and there are no packages to remove"
   hack/fresh.sh _check kind

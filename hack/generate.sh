@@ -24,7 +24,7 @@ crds() {
 }
 
 rbac() {
-  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...,./internal/manager/enforcement,./internal/manager/streams}' output:rbac:dir=$CHART/generated
+  controller-gen rbac:roleName=manager paths='{./controllers/...,./cmd/manager/...,./internal/manager/...}' output:rbac:dir=$CHART/generated
 }
 
 # Kustomize installs what the chart does with its default values.

@@ -18,6 +18,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The upgrade test builds the last release.
+          fetch-depth: 0
       - uses: actions/setup-go@v6
         with:
           go-version-file: hack/tools/go.mod

@@ -47,6 +47,7 @@ type CommandPoolSpec struct {
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=5000
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	// maxPods bounds the unused pods and those that serve a run, together. A pod that a workspace

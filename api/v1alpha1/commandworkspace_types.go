@@ -65,12 +65,14 @@ type CommandWorkspaceSpec struct {
 	// next one starts it again. It needs storage and is off by default.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	SuspendAfterIdleSeconds int32 `json:"suspendAfterIdleSeconds,omitempty"`
 
 	// deleteAfterIdleSeconds deletes the workspace, with its files, after this long without a run or
 	// a file transfer. It is off by default.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	DeleteAfterIdleSeconds int32 `json:"deleteAfterIdleSeconds,omitempty"`
 }
 

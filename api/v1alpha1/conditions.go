@@ -23,6 +23,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionNetworkPoliciesEnforced is on a run with ReportInstallationAnnotation.
 	ConditionNetworkPoliciesEnforced = "NetworkPoliciesEnforced"
+	// ConditionPodsRejected is on such a run while admission rejects a pod with the settings for all runner pods.
+	ConditionPodsRejected = "PodsRejected"
 	// ConditionStreamsWithdrawn is on such a run while the API server cannot reach the streams API.
 	ConditionStreamsWithdrawn = "StreamsWithdrawn"
 )
@@ -38,6 +40,9 @@ const (
 	ReasonIdleTimeout      = "IdleTimeout"
 	ReasonCanceled         = "Canceled"
 	ReasonOOMKilled        = "OOMKilled"
+	// ReasonDiskLimitExceeded and ReasonProcessLimitExceeded mean that the agent ended the command to save its pod.
+	ReasonDiskLimitExceeded    = "DiskLimitExceeded"
+	ReasonProcessLimitExceeded = "ProcessLimitExceeded"
 	// ReasonStartFailed means that the command certainly did not run.
 	ReasonStartFailed = "StartFailed"
 	// ReasonLost means that the command may have run, or may still be running.
@@ -57,6 +62,12 @@ const (
 	ReasonStorageLost = "StorageLost"
 )
 
+// ReasonPodsStarting is that of a pool's Reconciling condition while nothing is amiss.
+const ReasonPodsStarting = "PodsStarting"
+
+// ReasonOutputBudgetExceeded is that of Truncated when the installation's budget of stored output cut a result.
+const ReasonOutputBudgetExceeded = "OutputBudgetExceeded"
+
 // ReasonUntested is that of NetworkPoliciesEnforced until the manager's test has a result.
 const ReasonUntested = "Untested"
 
@@ -71,4 +82,26 @@ func (r *CommandRun) Verdict() metav1.Condition {
 		return *verdict
 	}
 	return metav1.Condition{Type: ConditionSucceeded, Status: metav1.ConditionUnknown, Reason: ReasonPending}
+}
+
+// Readiness returns the Ready condition, which is Pending until the manager has written one.
+func (w *CommandWorkspace) Readiness() metav1.Condition {
+	return readiness(w.Status.Conditions)
+}
+
+// Readiness returns the Ready condition, which is Pending until the manager has written one.
+func (p *CommandPool) Readiness() metav1.Condition {
+	return readiness(p.Status.Conditions)
+}
+
+func readiness(conditions []metav1.Condition) metav1.Condition {
+	if ready := meta.FindStatusCondition(conditions, ConditionReady); ready != nil {
+		return *ready
+	}
+	return metav1.Condition{Type: ConditionReady, Status: metav1.ConditionFalse, Reason: ReasonPending}
+}
+
+// IsStalled reports whether a reason of the Ready condition is one that waiting does not mend.
+func IsStalled(reason string) bool {
+	return reason != ReasonReady && reason != ReasonPending && reason != ReasonSuspended
 }

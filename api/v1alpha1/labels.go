@@ -13,6 +13,9 @@ const (
 	// ReportInstallationAnnotation, set to "true" on a CommandRun, adds conditions about the
 	// installation to its result.
 	ReportInstallationAnnotation = "commandrun.dev/report-installation"
+	// MaskedSecretsAnnotation is the manager's list of the Secrets' keys that a CommandWorkspace has been
+	// given, as NAME/KEY with commas between. They are masked in its later containers too.
+	MaskedSecretsAnnotation = "commandrun.dev/masked-secrets" //nolint:gosec // A key, not a password.
 	// ResumeAnnotation resumes a suspended CommandWorkspace each time its value changes.
 	ResumeAnnotation = "commandrun.dev/resume"
 )

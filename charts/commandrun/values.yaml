@@ -40,6 +40,10 @@ runner:
   # Deletes a finished run that sets no TTL of its own. -1 keeps it.
   ttlSecondsAfterFinished: -1
 
+# How much output all results together may hold in etcd. Past it, new results in the namespaces that hold
+# the most keep only an excerpt. Keep it under a quarter of etcd's quota.
+storedOutputLimit: 512Mi
+
 network:
   # Resolvers that `network: Public` allows besides the cluster's own.
   dnsCIDRs: [169.254.20.10/32]

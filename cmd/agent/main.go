@@ -40,13 +40,13 @@ func run() error {
 	case flag.Arg(0) == podlayout.VerbServe:
 		return agent.Serve(install.Root(*root), *address, identity.PublicKey(*manager))
 	case flag.Arg(0) == podlayout.VerbProbe && flag.NArg() > 3:
-		return runProbe(install.Root(*root), probe.Outcome(flag.Arg(1)), flag.Arg(2), flag.Args()[3:])
+		return runProbe(install.Root(*root), podlayout.ProbeOutcome(flag.Arg(1)), flag.Arg(2), flag.Args()[3:])
 	default:
 		return fmt.Errorf("usage: agent [flags] %s | %s | %s OUTCOME PATIENCE ADDRESS", podlayout.VerbInstall, podlayout.VerbServe, podlayout.VerbProbe)
 	}
 }
 
-func runProbe(root install.Root, wanted probe.Outcome, patience string, addresses []string) error {
+func runProbe(root install.Root, wanted podlayout.ProbeOutcome, patience string, addresses []string) error {
 	limit, err := time.ParseDuration(patience)
 	if err != nil {
 		return err

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"net/netip"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -14,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/commandrun/commandrun/controllers"
+	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/manager/netpolicy"
 )
 
@@ -42,6 +45,8 @@ func parseFlags() (*settings, error) {
 	flag.Func("default-ttl-seconds", "the TTL of runs that set none; negative keeps them", optionalSeconds(&s.controllers.DefaultTTLSeconds))
 	flag.Func("dns-cidrs", "resolvers that network Public allows besides the cluster's own", listOf(&network.Resolvers, parseCIDR))
 	flag.Func("cluster-cidrs", "public ranges of the cluster's own, which network Public denies", listOf(&network.ClusterRanges, parseCIDR))
+	storedOutput := resource.QuantityValue{Quantity: resource.MustParse("512Mi")}
+	flag.Var(&storedOutput, "stored-output-limit", "how much output all results together may hold")
 	flag.BoolVar(&s.leaderElect, "leader-elect", false, "take turns with other replicas")
 	flag.StringVar(&s.healthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
 	flag.StringVar(&s.metricsAddress, "metrics-bind-address", ":8443", "where to serve metrics over authenticated HTTPS; 0 for nowhere")
@@ -53,6 +58,7 @@ func parseFlags() (*settings, error) {
 	flag.Parse()
 
 	network.ManagerNamespace, s.controllers.Streams = s.namespace, s.streamsAddress != ""
+	s.controllers.Budgets = budget.NewSet(memoryLimit(), storedOutput.Value())
 	if s.showVersion {
 		return s, nil
 	}
@@ -63,6 +69,14 @@ func parseFlags() (*settings, error) {
 	resolvConf, err := os.ReadFile("/etc/resolv.conf")
 	network.Resolvers = append(network.Resolvers, netpolicy.Nameservers(string(resolvConf))...)
 	return s, err
+}
+
+// memoryLimit is GOMEMLIMIT, which the chart sets to the container's limit.
+func memoryLimit() int64 {
+	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
+		return limit
+	}
+	return budget.DefaultMemory
 }
 
 // eachItem makes a flag of a list that commas separate.

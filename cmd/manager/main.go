@@ -9,11 +9,8 @@ import (
 	"net/http"
 	"os"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -21,11 +18,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/controllers"
-	"github.com/commandrun/commandrun/internal/manager/dispatch"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
 	"github.com/commandrun/commandrun/internal/manager/keyring"
+	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/manager/streams"
 	"github.com/commandrun/commandrun/internal/version"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
@@ -66,9 +63,11 @@ func run(ctx context.Context) error {
 		Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Pods: s.controllers.Pods, Network: s.controllers.Network, PodName: s.podName,
 	}
 	s.controllers.Enforcement = monitor.Finding
-	if err := addStreams(mgr, s); err != nil {
+	server, err := addStreams(mgr, s)
+	if err != nil {
 		return err
 	}
+	s.controllers.Installation = installation{monitor, server}.conditions
 	if err := errors.Join(
 		keys.Load(ctx),
 		mgr.Add(keys),
@@ -90,9 +89,8 @@ func newManager(s *settings) (ctrl.Manager, error) {
 	}
 	// The API server's own fairness limits us, and gzip takes longer than sending a result does.
 	config.QPS, config.DisableCompression = -1, true
-	scheme := runtime.NewScheme()
-	cache, err := controllers.CacheOptions(s.watchNamespaces)
-	if err := errors.Join(err, clientgoscheme.AddToScheme(scheme), registrationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	cache, err := objects.CacheOptions(s.watchNamespaces)
+	if err != nil {
 		return nil, err
 	}
 	// A dialer of its own gives the watches a connection of their own, where writes do not delay them.
@@ -102,7 +100,7 @@ func newManager(s *settings) (ctrl.Manager, error) {
 		return nil, err
 	}
 	return ctrl.NewManager(config, ctrl.Options{
-		Scheme: scheme, Cache: cache,
+		Scheme: objects.Scheme(), Cache: cache,
 		LeaderElection: s.leaderElect, LeaderElectionID: "commandrun", LeaderElectionNamespace: s.namespace,
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        s.healthAddress,
@@ -111,20 +109,19 @@ func newManager(s *settings) (ctrl.Manager, error) {
 	})
 }
 
-func addStreams(mgr ctrl.Manager, s *settings) error {
+func addStreams(mgr ctrl.Manager, s *settings) (*streams.Server, error) {
 	if !s.controllers.Streams {
-		return nil
+		return nil, nil
 	}
 	server, err := streams.New(streams.Options{
 		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, PodName: s.podName, Config: mgr.GetConfig(),
 		Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Writer: mgr.GetClient(),
-		Agents: dispatch.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial},
+		Agents: sessions.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial}, Budget: s.controllers.Budgets.Streams,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.controllers.StreamsProblem = server.Problem
-	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("streams", server.Ready))
+	return server, errors.Join(mgr.Add(server), mgr.AddReadyzCheck("streams", server.Ready))
 }
 
 func cacheIsSynced(mgr ctrl.Manager) healthz.Checker {

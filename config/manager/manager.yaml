@@ -50,6 +50,7 @@ spec:
             - --default-requests=cpu=10m,ephemeral-storage=0,memory=128Mi
             - --default-limits=cpu=2,ephemeral-storage=10Gi,memory=1Gi
             - --default-ttl-seconds=-1
+            - --stored-output-limit=512Mi
             - --dns-cidrs=169.254.20.10/32
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8443

@@ -70,10 +70,8 @@ rules:
     - commandrun.dev
     resources:
     - commandpools/status
-    - commandruns/status
     - commandworkspaces/status
     verbs:
-    - patch
     - update
   - apiGroups:
     - commandrun.dev
@@ -84,6 +82,13 @@ rules:
     - get
     - list
     - watch
+  - apiGroups:
+    - commandrun.dev
+    resources:
+    - commandruns/status
+    verbs:
+    - patch
+    - update
   - apiGroups:
     - commandrun.dev
     resources:
@@ -109,7 +114,7 @@ rules:
     - create
     - get
     - list
-    - update
+    - patch
     - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -210,7 +215,7 @@ rules:
     - delete
     - get
     - list
-    - update
+    - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -35,6 +35,8 @@ var faults = []fault{
 	{"kill an agent", 3 * time.Second, killAgent},
 	{"delete objects while the manager is down", 8 * time.Second, deleteWhileDown},
 	{"re-create a workspace", 3 * time.Second, recreateWorkspace},
+	{"cut the network to the agents", 10 * time.Second, partition},
+	{"let agents lie", 10 * time.Second, lyingAgents},
 }
 
 // signalLeader tries again when the lease names a process that has just ended.

@@ -86,7 +86,11 @@ func (j *journal) add(planned plannedRun) (name string) {
 func (j *journal) observe(run *v1alpha1.CommandRun) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	e := j.entries[run.Name]
+	e, planned := j.entries[run.Name]
+	if !planned {
+		// It is one of those that are given to lying agents.
+		return
+	}
 	e.latest = run
 	switch {
 	case e.result != nil:

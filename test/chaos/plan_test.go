@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/test/kit"
 )
 
 // place is where a run runs: in a new pod, on the pool, or in the workspace of that name.
@@ -40,6 +41,8 @@ var (
 	overdue = behaviour{script: forever, timeout: 5, verdict: v1alpha1.ReasonDeadlineExceeded}
 	// impatient races its start timeout, so it may also end as StartFailed.
 	impatient = behaviour{script: "true", startTimeout: 1, verdict: v1alpha1.ReasonCompleted}
+	// patient ends when expectUndisturbed lets it.
+	patient = behaviour{script: `until [ -e ` + kit.SharedDir + `/"$0" ]; do sleep 1; done`, timeout: 900, verdict: v1alpha1.ReasonCompleted}
 	// hostage has no verdict of its own: only a fault ends it.
 	hostage = behaviour{script: forever, timeout: 3600}
 

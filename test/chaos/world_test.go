@@ -36,12 +36,15 @@ type world struct {
 	journal *journal
 	// deposed is the leader that was paused last.
 	deposed *corev1.Pod
+	// partitions counts those that have been.
+	partitions int
 }
 
 func newWorld(ctx context.Context, cluster *kit.Cluster) *world {
 	namespace := cluster.NewNamespace()
 	w := &world{Namespace: namespace, manager: cluster.Manager(), node: namespace.EnterNode(), journal: watchRuns(ctx, namespace)}
 	Expect(w.node.Shell(`touch "$1" && chmod 666 "$1"`, ledger)).To(BeEmpty())
+	w.installLiar()
 	pod := w.ShareNodeDir()
 	pod.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
 	// Without a request, a pod gets almost no CPU while the control plane is busy, even to start or end a command.
@@ -130,6 +133,13 @@ func (w *world) awaitProcessOf(run *v1alpha1.CommandRun) {
 	GinkgoHelper()
 	Eventually(kit.Latest(w.Namespace, run)).Should(kit.HaveVerdict(v1alpha1.ReasonRunning))
 	Eventually(w.processesOf).WithArguments(run.Name).WithPolling(kit.Unhurried).ShouldNot(BeEmpty())
+}
+
+// expectUndisturbed lets a patient run end, and checks that it has its own result.
+func (w *world) expectUndisturbed(run *v1alpha1.CommandRun) {
+	GinkgoHelper()
+	Expect(w.node.Shell(`touch "$1"`, kit.SharedDir+"/"+run.Name)).To(BeEmpty())
+	Expect(w.Await(run)).To(kit.Print(run.Name + "\n"))
 }
 
 func (w *world) awaitNoProcessOf(name string) {

@@ -27,14 +27,17 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/budget"
+	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/streams"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // Cluster is an API server with the CRDs.
 type Cluster struct {
-	Config  *rest.Config
-	Objects client.WithWatch
+	Config    *rest.Config
+	Objects   client.WithWatch
+	asManager client.Client
 }
 
 func must(err error) {
@@ -56,9 +59,11 @@ func Start() *Cluster {
 	kinds := runtime.NewScheme()
 	must(scheme.AddToScheme(kinds))
 	must(v1alpha1.AddToScheme(kinds))
-	objects, err := client.NewWithWatch(config, client.Options{Scheme: kinds})
+	asCaller, err := client.NewWithWatch(config, client.Options{Scheme: kinds})
 	must(err)
-	return &Cluster{Config: config, Objects: objects}
+	asManager, err := client.New(config, client.Options{Scheme: objects.Scheme()})
+	must(err)
+	return &Cluster{Config: config, Objects: asCaller, asManager: asManager}
 }
 
 // Fault stands between a client and the cluster. It passes a request on by calling next.
@@ -72,6 +77,8 @@ type Stage struct {
 	Front *rest.Config
 	// Directory holds the files of every workspace.
 	Directory string
+	// Streams is the streams API's budget.
+	Streams *budget.Budget
 
 	ctx   context.Context
 	front *httptest.Server
@@ -88,6 +95,7 @@ func (c *Cluster) NewStage() *Stage {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "stage-"}}
 	must(c.Objects.Create(ctx, namespace))
 	stage := &Stage{Cluster: c, Namespace: namespace.Name, Directory: ginkgo.GinkgoT().TempDir(), ctx: ctx}
+	stage.Streams = budget.NewSet(budget.DefaultMemory, 0).Streams
 	stage.agent = newAgent(stage.Directory)
 	stage.front = httptest.NewServer(stage.proxy())
 	stage.Front = &rest.Config{Host: stage.front.URL}
@@ -105,7 +113,7 @@ func (c *Cluster) NewStage() *Stage {
 
 func (s *Stage) proxy() http.Handler {
 	administrator, caller := s.forwardAs(s.Config), s.forwardAs(rest.AnonymousClientConfig(s.Config))
-	routes := streams.Routes(s.ctx, streams.Options{Cache: s.Objects, Live: s.Objects, Writer: s.Objects, Agents: s.agent})
+	routes := streams.Routes(s.ctx, streams.Options{Cache: s.asManager, Live: s.asManager, Writer: s.asManager, Agents: s.agent, Budget: s.Streams})
 	cluster := http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		switch {
 		case IsStream(request):

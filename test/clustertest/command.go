@@ -66,15 +66,26 @@ func (s *Stage) Serve(script func(*Command)) {
 }
 
 func onAdded[T client.Object](s *Stage, list client.ObjectList, handle func(T)) {
-	events, err := s.Objects.Watch(s.ctx, list, client.InNamespace(s.Namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	// The API server closes a watch that falls behind in a burst.
+	from := "0"
+	open := func() (watch.Interface, error) {
+		return s.Objects.Watch(s.ctx, list, client.InNamespace(s.Namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: from}})
+	}
+	events, err := open()
 	must(err)
 	go func() {
-		for event := range events.ResultChan() {
-			if object, ok := event.Object.(T); ok && event.Type == watch.Added {
-				go func() {
-					defer ginkgo.GinkgoRecover()
-					handle(object)
-				}()
+		for ; err == nil; events, err = open() {
+			for event := range events.ResultChan() {
+				object, ok := event.Object.(T)
+				if ok {
+					from = object.GetResourceVersion()
+				}
+				if ok && event.Type == watch.Added {
+					go func() {
+						defer ginkgo.GinkgoRecover()
+						handle(object)
+					}()
+				}
 			}
 		}
 	}()

@@ -62,6 +62,12 @@ func (n Node) Shell(script string, args ...string) (string, error) {
 	return Program("kubectl", append([]string{"exec", "--namespace", n.pod.Namespace, n.pod.Name, "--", "sh", "-c", script, "sh"}, args...)...)
 }
 
+// Share copies a local file into SharedDir.
+func (n Node) Share(file string) error {
+	_, err := Program("kubectl", "cp", "--namespace", n.pod.Namespace, file, n.pod.Name+":"+SharedDir)
+	return err
+}
+
 // Processes returns the command line of every process.
 func (n Node) Processes() ([]string, error) {
 	listed, err := n.Shell("ps -o args")

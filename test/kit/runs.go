@@ -1,6 +1,8 @@
 package kit
 
 import (
+	"fmt"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	gomegatypes "github.com/onsi/gomega/types"
@@ -101,4 +103,13 @@ func (n *Namespace) Pool(spec v1alpha1.CommandPoolSpec) *v1alpha1.CommandPool {
 	pool := Add(n, &v1alpha1.CommandPool{Spec: spec})
 	Eventually(Latest(n, pool)).Should(BeReady())
 	return pool
+}
+
+// MissingSecrets returns variables from that many optional Secrets that do not exist.
+func MissingSecrets(count int) (env []v1alpha1.EnvVar) {
+	for number := range count {
+		key := &v1alpha1.KeyRef{Name: v1alpha1.ObjectName(fmt.Sprintf("missing-%d", number)), Key: "key", Optional: true}
+		env = append(env, v1alpha1.EnvVar{Name: fmt.Sprintf("V%d", number), ValueFrom: &v1alpha1.EnvVarSource{SecretKeyRef: key}})
+	}
+	return env
 }

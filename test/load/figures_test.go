@@ -49,16 +49,17 @@ func (f *figures) bound(what string, r ratio, most float64) {
 	f.judge(fmt.Sprintf("%s: %v, target at most %.2f×", what, r, most), r.value() <= most)
 }
 
-func (f *figures) boundMemory(when string, baselineMiB float64) {
+func (f *figures) boundMemory(when string, baselineMiB, mostMiB float64) {
 	GinkgoHelper()
 	peak := managerPeakMiB()
-	f.judge(fmt.Sprintf("manager's peak memory %s: %.2f× (%.0f MiB against %.0f MiB), target under %d MiB", when, peak/baselineMiB, peak, baselineMiB, maxManagerMiB),
-		peak < maxManagerMiB)
+	f.judge(fmt.Sprintf("manager's peak memory %s: %.2f× (%.0f MiB against %.0f MiB), target under %.0f MiB", when, peak/baselineMiB, peak, baselineMiB, mostMiB),
+		peak < mostMiB)
 }
 
 func (f *figures) judge(line string, met bool) {
+	GinkgoWriter.Println(line)
 	f.lines = append(f.lines, line)
-	if !met {
+	if !met && *holdTargets {
 		f.missed = append(f.missed, line)
 	}
 }

@@ -39,9 +39,9 @@ var _ = Describe("The manager", func() {
 	measure := func(ctx context.Context, when string, slowdown float64) {
 		GinkgoHelper()
 		results.bound("latency "+when, ratio{user.latency(ctx), atRest.latency}, slowdown)
-		results.boundMemory(when, atRest.memoryMiB)
+		results.boundMemory(when, atRest.memoryMiB, maxManagerMiB)
 		results.report("restart to first result "+when, ratio{restartToResult(ctx, user), atRest.restart})
-		results.boundMemory("after a restart "+when, atRest.memoryMiB)
+		results.boundMemory("after a restart "+when, atRest.memoryMiB, maxManagerMiB)
 	}
 
 	It("is no slower and stays small with many results stored", func(ctx context.Context) {
@@ -86,7 +86,7 @@ var _ = Describe("The manager", func() {
 
 		results.bound(fmt.Sprintf("slowest of %d runs, against the flood of %d", len(samples), len(flood)), ratio{slices.Max(samples), time.Since(began)}, floodShare)
 		results.report("latency during the flood", ratio{median(samples), atRest.latency})
-		results.boundMemory("after the flood", atRest.memoryMiB)
+		results.boundMemory("after the flood", atRest.memoryMiB, maxManagerMiB)
 	})
 
 	It("serves one namespace while another's agents hang", func(ctx context.Context) {

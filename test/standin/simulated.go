@@ -48,7 +48,7 @@ func ReportUpdate(report *agentapi.Report) *agentapi.Update {
 	return &agentapi.Update{Kind: &agentapi.Update_Report{Report: report}}
 }
 
-// Obedient takes every claim, and completes every run at once with its script as the output.
+// Obedient takes every assignment, and completes every run at once with its script as the output.
 func Obedient(id string) SimulatedAgent {
 	return func(ctx context.Context, stream *Stream) error {
 		orders := make(chan *agentapi.Order)
@@ -66,11 +66,13 @@ func Obedient(id string) SimulatedAgent {
 				if !open {
 					return nil
 				}
-				if claim := order.GetClaim(); claim != nil {
-					status.Owner = claim.GetOwner()
+				if assign := order.GetAssign(); assign != nil {
+					status.Owner = assign.GetOwner()
 				} else if start := order.GetStart(); start != nil {
-					update = ReportUpdate(completed(start))
+					update = ReportUpdate(Completed(start))
 				}
+			case <-ctx.Done():
+				return nil
 			case <-time.After(agentapi.HeartbeatInterval):
 			}
 		}
@@ -78,7 +80,8 @@ func Obedient(id string) SimulatedAgent {
 	}
 }
 
-func completed(start *agentapi.Start) *agentapi.Report {
+// Completed is the result of a run that printed its script.
+func Completed(start *agentapi.Start) *agentapi.Report {
 	return &agentapi.Report{
 		Run: start.GetRun(), StartedUnixNanos: time.Now().UnixNano(),
 		Stdout: &agentapi.Excerpt{Head: []byte(start.GetScript())},

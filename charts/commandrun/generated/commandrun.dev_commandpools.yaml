@@ -102,6 +102,7 @@ spec:
                 description: replicas is how many unused pods to keep warm. With 0,
                   pods start only for waiting runs.
                 format: int32
+                maximum: 5000
                 minimum: 0
                 type: integer
               resources:

@@ -315,6 +315,7 @@ spec:
                   ttlSecondsAfterFinished deletes the run this long after it ends. Without it the installation's
                   default applies, which is to keep the run.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               workingDir:

@@ -64,6 +64,7 @@ spec:
                   deleteAfterIdleSeconds deletes the workspace, with its files, after this long without a run or
                   a file transfer. It is off by default.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               image:
@@ -150,6 +151,7 @@ spec:
                   suspendAfterIdleSeconds stops the pod after this long without a run or a file transfer. The
                   next one starts it again. It needs storage and is off by default.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
             type: object

@@ -57,10 +57,8 @@ rules:
   - commandrun.dev
   resources:
   - commandpools/status
-  - commandruns/status
   - commandworkspaces/status
   verbs:
-  - patch
   - update
 - apiGroups:
   - commandrun.dev
@@ -71,6 +69,13 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - commandrun.dev
+  resources:
+  - commandruns/status
+  verbs:
+  - patch
+  - update
 - apiGroups:
   - commandrun.dev
   resources:
@@ -96,7 +101,7 @@ rules:
   - create
   - get
   - list
-  - update
+  - patch
   - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -162,4 +167,4 @@ rules:
   - delete
   - get
   - list
-  - update
+  - patch

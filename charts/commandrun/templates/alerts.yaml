@@ -45,9 +45,9 @@ spec:
           annotations:
             summary: The API server cannot reach port 9443 of the managers, so there is no live output and no file transfer.
         - alert: CommandRunStoredOutputHigh
-          expr: max(commandrun_stored_output_bytes) > 512 * 1024 * 1024
+          expr: max(commandrun_stored_output_bytes) > 0.8 * max(commandrun_budget_limit{budget="stored_output"})
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: Finished runs hold over 512 MiB in etcd. Set runner.ttlSecondsAfterFinished.
+            summary: Finished runs hold most of storedOutputLimit, past which new results are cut. Set runner.ttlSecondsAfterFinished.
 {{- end }}

@@ -37,9 +37,15 @@ spec:
             - --default-limits={{ include "commandrun.quantities" .Values.runner.resources.limits }}
             - --default-ttl-seconds={{ int64 .Values.runner.ttlSecondsAfterFinished }}
             {{- with .Values.runner.pod }}
+            {{- range $key := keys (.labels | default dict) (.annotations | default dict) }}
+            {{- if and (regexMatch `^(commandrun\.dev/.*|karpenter\.sh/do-not-disrupt|cluster-autoscaler\.kubernetes\.io/safe-to-evict)$` $key) (ne $key "commandrun.dev/keep-passwd") }}
+            {{- fail (printf "runner.pod: %s is set by CommandRun itself: remove it" $key) }}
+            {{- end }}
+            {{- end }}
             {{- /* The kubelet would expand a $(NAME) in an annotation. */}}
             - {{ printf "--runner-pod=%s" (toJson . | replace "$" "$$") | toJson }}
             {{- end }}
+            - --stored-output-limit={{ .Values.storedOutputLimit | default "512Mi" }}
             - --dns-cidrs={{ join "," .Values.network.dnsCIDRs }}
             {{- with .Values.network.clusterCIDRs }}
             - --cluster-cidrs={{ join "," . }}

@@ -4,10 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/backoff"
 )
+
+// cancelPatience is how long after its grace period a canceled run's result may take.
+const cancelPatience = 5 * time.Second
+
+var errCancelUnconfirmed = errors.New("it is marked as canceled, but no manager has confirmed that it has stopped; kubectl cmdrun doctor may say why")
 
 // attend stays with a run to its end, and ends as the command did.
 func (v *runVerb) attend(interrupted context.Context, runs *client.Client, run *v1alpha1.CommandRun) error {
@@ -19,6 +28,10 @@ func (v *runVerb) attend(interrupted context.Context, runs *client.Client, run *
 		if err := runs.Cancel(ctx, run.Name); err != nil {
 			abandon(fmt.Errorf("it could not be canceled: %w", err))
 		}
+		grace := time.Duration(ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
+		if backoff.Sleep(ctx, grace+cancelPatience) == nil {
+			abandon(errCancelUnconfirmed)
+		}
 	})()
 	options := []client.Option{status.showingPending()}
 	if v.format == "" {
@@ -26,7 +39,10 @@ func (v *runVerb) attend(interrupted context.Context, runs *client.Client, run *
 	}
 	finished, err := runs.Wait(ctx, run, options...)
 	status.close()
-	if finished == nil {
+	if finished == nil && errors.Is(err, errCancelUnconfirmed) {
+		v.notify("%s", err.Error())
+		return context.Cause(interrupted)
+	} else if finished == nil {
 		return v.leave(ctx, runs, run, err)
 	}
 	if v.format != "" {
@@ -43,7 +59,7 @@ func (v *runVerb) attend(interrupted context.Context, runs *client.Client, run *
 
 // leave stops a command whose output has nowhere to go, as SIGPIPE would a local one.
 func (v *runVerb) leave(ctx context.Context, runs *client.Client, run *v1alpha1.CommandRun, cause error) error {
-	if errors.Is(cause, client.ErrDeleted) || isOutputError(cause) && runs.Cancel(ctx, run.Name) == nil {
+	if errors.Is(cause, client.ErrDeleted) || errors.Is(cause, client.ErrNoManager) || isOutputError(cause) && runs.Cancel(ctx, run.Name) == nil {
 		return cause
 	}
 	v.notify("%s\nThe command may still be running: see kubectl get commandrun %s", cause.Error(), run.Name)

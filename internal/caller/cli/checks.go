@@ -88,6 +88,10 @@ func (e *examination) checkManager(ctx context.Context) finding {
 	case err != nil:
 		return finding{Outcome: outcomeFailed, Detail: err.Error(), Fix: "choose a namespace that exists and admits runs, with --namespace"}
 	}
+	if rejected := meta.FindStatusCondition(e.report, v1alpha1.ConditionPodsRejected); rejected != nil {
+		return finding{Outcome: outcomeFailed, Detail: "a pod with the settings for all runner pods is rejected: " + rejected.Message,
+			Fix: "correct the chart's runner.pod, or let the manager's namespace admit such a pod"}
+	}
 	return healthy("it answers runs in namespace %s", e.runs.Namespace())
 }
 
@@ -97,14 +101,16 @@ func (e *examination) checkNetwork(ctx context.Context) finding {
 	}
 	// A new installation is still making its test.
 	_ = wait.PollUntilContextCancel(ctx, retestPause, true, func(ctx context.Context) (bool, error) {
-		if enforced() == nil || enforced().Reason != v1alpha1.ReasonUntested {
+		if enforced() == nil || enforced().Reason != v1alpha1.ReasonUntested || meta.IsStatusConditionTrue(e.report, v1alpha1.ConditionPodsRejected) {
 			return true, nil
 		}
 		return false, e.askManager(ctx)
 	})
 	switch found := enforced(); {
+	case e.report == nil:
+		return finding{Outcome: outcomeLimited, Detail: "not checked, since only the manager can say"}
 	case found == nil:
-		return finding{Outcome: outcomeLimited, Detail: "no manager has said whether NetworkPolicies are enforced", Fix: "see that a manager of this release is running"}
+		return finding{Outcome: outcomeLimited, Detail: "the manager does not say whether NetworkPolicies are enforced", Fix: "upgrade it to the plugin's release"}
 	case found.Status == metav1.ConditionTrue:
 		return healthy("NetworkPolicies are enforced")
 	case found.Status == metav1.ConditionFalse:
@@ -112,7 +118,7 @@ func (e *examination) checkNetwork(ctx context.Context) finding {
 			Fix: "install a network plugin that enforces them, such as Calico or Cilium, or switch that on in your provider's"}
 	default:
 		return finding{Outcome: outcomeLimited, Detail: "it is not known whether NetworkPolicies are enforced: " + found.Message,
-			Fix: "remove that cause; until then, a new pod may wait 10 s for its isolation"}
+			Fix: "remove that cause; until then, network Public may wait 10 s in each new pod, and None may not start"}
 	}
 }
 

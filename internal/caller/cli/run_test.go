@@ -54,6 +54,19 @@ var _ = Describe("run", func() {
 		Entry(nil, v1alpha1.ReasonStartFailed, nil), Entry(nil, v1alpha1.ReasonLost, nil), Entry(nil, v1alpha1.ReasonCanceled, new(int32(0))),
 	)
 
+	It("says so when no manager takes the run", func() {
+		Expect(plugin().run("run", "-w", "dev", "--start-timeout", "1s", "build")).To(failWith("no manager has started"))
+	})
+
+	It("leaves when it is interrupted and no manager answers", func() {
+		ctx, interrupt := context.WithCancel(context.Background())
+		waiting := plugin().start(ctx, "run", "-w", "dev", "--grace-period", "0", "build")
+		Eventually(stage.Runs).Should(HaveLen(1))
+		interrupt()
+		Expect(waiting.wait()).To(HaveField("Stderr", ContainSubstring("no manager has confirmed")))
+		Expect(stage.Runs()).To(ConsistOf(HaveField("Spec.Cancel", true)))
+	})
+
 	It("cancels the command when it is interrupted", func() {
 		stage.Serve(func(command *clustertest.Command) { command.Print("started").RunUntilCanceled() })
 		ctx, interrupt := context.WithCancel(context.Background())

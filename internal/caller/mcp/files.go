@@ -96,22 +96,20 @@ type listResult struct {
 }
 
 func (s *session) listFiles(ctx context.Context, input listInput) (listResult, error) {
-	var all []client.FileInfo
+	var page client.Page
 	err := s.withFiles(ctx, func(files client.Files) (err error) {
-		all, err = files.List(ctx, input.Path)
+		page, err = files.ListPage(ctx, input.Path, int(input.Offset), entriesPerPage)
 		return err
 	})
 	if err != nil {
 		return listResult{}, err
 	}
-	from := min(int(input.Offset), len(all))
-	to := min(from+entriesPerPage, len(all))
-	result := listResult{Entries: []listEntry{}, Total: len(all)}
-	for _, file := range all[from:to] {
+	result := listResult{Entries: []listEntry{}, Total: page.Total}
+	for _, file := range page.Entries {
 		result.Entries = append(result.Entries, listEntry{Name: file.Name, Type: file.Type, Size: file.Size, Target: file.Target})
 	}
-	if to < len(all) {
-		result.Notes = []string{fmt.Sprintf("%d more entries follow. Call list_files with offset %d for them.", len(all)-to, to)}
+	if to := int(input.Offset) + entriesPerPage; to < page.Total {
+		result.Notes = []string{fmt.Sprintf("%d more entries follow. Call list_files with offset %d for them.", page.Total-to, to)}
 	}
 	return result, nil
 }

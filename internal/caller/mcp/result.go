@@ -42,8 +42,8 @@ func resultOf(run *v1alpha1.CommandRun) runResult {
 		Processes:            run.Status.Processes,
 		Notes:                append(notesOn(run, streamapi.Stdout), notesOn(run, streamapi.Stderr)...),
 	}
-	if doubt := statuslog.Doubt(run); doubt != "" {
-		result.Notes = append(result.Notes, "The output is incomplete: "+doubt)
+	if uncertainty := statuslog.Uncertainty(run); uncertainty != "" {
+		result.Notes = append(result.Notes, "The output is incomplete: "+uncertainty)
 	}
 	if !run.Finished() {
 		result.Notes = append(result.Notes, "The run goes on. Call read_output, with waitSeconds to wait for its end.")

@@ -2,12 +2,14 @@
 package conditions
 
 import (
+	"context"
 	"strings"
 	"time"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/capture"
@@ -49,12 +51,19 @@ func New(kind string, holds bool, reason, message string) metav1.Condition {
 // there, and fail when Stalled is.
 func Readiness(reason, message string) []metav1.Condition {
 	ready := New(v1alpha1.ConditionReady, reason == v1alpha1.ReasonReady, reason, message)
-	switch reason {
-	case v1alpha1.ReasonReady, v1alpha1.ReasonSuspended:
-		return []metav1.Condition{ready}
-	case v1alpha1.ReasonPending:
+	switch {
+	case v1alpha1.IsStalled(reason):
+		return []metav1.Condition{ready, New(v1alpha1.ConditionStalled, true, reason, message)}
+	case reason == v1alpha1.ReasonPending:
 		return []metav1.Condition{ready, New(v1alpha1.ConditionReconciling, true, reason, message)}
 	default:
-		return []metav1.Condition{ready, New(v1alpha1.ConditionStalled, true, reason, message)}
+		return []metav1.Condition{ready}
+	}
+}
+
+// LogChange logs the Ready condition of a pool or a workspace if its reason is new.
+func LogChange(ctx context.Context, before, now metav1.Condition) {
+	if before.Reason != now.Reason {
+		log.FromContext(ctx).Info("Readiness changed", "from", before.Reason, "to", now.Reason, "cause", now.Message)
 	}
 }

@@ -8,26 +8,29 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/internal/manager/metrics"
 	"github.com/commandrun/commandrun/internal/manager/netpolicy"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // +kubebuilder:rbac:namespace=system,groups="",resources=pods,verbs=get;create;deletecollection
 // +kubebuilder:rbac:namespace=system,groups="",resources=configmaps,verbs=get;create;update
-// +kubebuilder:rbac:namespace=system,groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;create;update;delete
+// +kubebuilder:rbac:namespace=system,groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;create;patch;delete
 
 // RecordName is the ConfigMap in the manager's namespace that keeps the finding for the next leader.
 const RecordName = "commandrun-network"
 
 const (
-	checkInterval = 5 * time.Second
+	checkInterval = 3 * time.Second
 	// retryInterval follows the first test and one that could not be made, and retestInterval any other.
 	retryInterval, retestInterval = 30 * time.Second, 10 * time.Minute
 	// Runs wait for the first test. Later ones can give a slow network plugin more time.
@@ -48,12 +51,33 @@ type Monitor struct {
 	// consulted keeps an idle cluster from being tested, which could make an autoscaler add a node.
 	consulted atomic.Bool
 	nextTest  time.Time
+	// rejection is nil until a test pod has been tried, and empty once one was admitted.
+	rejection atomic.Pointer[string]
 }
 
 // Finding returns what is known now.
 func (m *Monitor) Finding() Finding {
 	m.consulted.Store(true)
 	return m.current()
+}
+
+// Rejection says why admission does not take a test pod, which has what all runner pods get. It is empty
+// if it does.
+func (m *Monitor) Rejection() string {
+	return ptr.Deref(m.rejection.Load(), "")
+}
+
+// tryAdmission finds a mistake in the chart's runner.pod, which no test would while the finding is final.
+func (m *Monitor) tryAdmission(ctx context.Context, place *ownNamespace) {
+	if last := m.rejection.Load(); last != nil && *last == "" {
+		return
+	}
+	switch err := m.Writer.Create(ctx, m.testPod(place, podlayout.Reached, patience), client.DryRunAll); {
+	case err == nil:
+		m.rejection.Store(new(""))
+	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
+		m.rejection.Store(new(err.Error()))
+	}
 }
 
 func (m *Monitor) current() Finding {
@@ -91,8 +115,12 @@ func (m *Monitor) check(ctx context.Context) error {
 		m.nextTest = time.Time{}
 	}
 	place, err := m.prepare(ctx)
-	if err != nil || state == Enforced || time.Now().Before(m.nextTest) || (recorded && !m.consulted.Load()) {
+	if err != nil {
 		return err
+	}
+	m.tryAdmission(ctx, place)
+	if state == Enforced || time.Now().Before(m.nextTest) || (recorded && !m.consulted.Load()) {
+		return nil
 	}
 	limit, rest := patience, retryInterval
 	if recorded {

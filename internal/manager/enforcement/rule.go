@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/manager/dispatch"
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
@@ -58,7 +58,7 @@ func (r Rule) Refusal() error {
 }
 
 // Check returns what keeps a pod whose agent is connected from getting a command, or nil.
-func (r Rule) Check(pod *corev1.Pod, view dispatch.View, now time.Time) error {
+func (r Rule) Check(pod *corev1.Pod, view sessions.View, now time.Time) error {
 	switch r.Network {
 	case v1alpha1.NetworkCluster:
 		return nil
@@ -69,7 +69,7 @@ func (r Rule) Check(pod *corev1.Pod, view dispatch.View, now time.Time) error {
 	}
 }
 
-func (r Rule) checkNone(pod *corev1.Pod, view dispatch.View) error {
+func (r Rule) checkNone(pod *corev1.Pod, view sessions.View) error {
 	switch canProve := view.Can(agentapi.Capability_PROVE_ISOLATION); {
 	case r.State == NotEnforced:
 		return r.Refusal()
@@ -79,13 +79,13 @@ func (r Rule) checkNone(pod *corev1.Pod, view dispatch.View) error {
 	case view.Isolated || (!canProve && r.State == Enforced):
 		return nil
 	case !canProve:
-		return obstacle.Refused("the agent in " + runnerpod.Describe(pod) + " is from an earlier release, and cannot prove that network None is kept: it needs a new pod")
+		return view.Require(agentapi.Capability_PROVE_ISOLATION, "prove that network None is kept")
 	default:
 		return unproven(pod, r.Network)
 	}
 }
 
-func (r Rule) checkPublic(pod *corev1.Pod, view dispatch.View, now time.Time) error {
+func (r Rule) checkPublic(pod *corev1.Pod, view sessions.View, now time.Time) error {
 	if view.Isolated || r.Opened || r.State == NotEnforced || !view.Can(agentapi.Capability_PROVE_ISOLATION) {
 		return nil
 	}

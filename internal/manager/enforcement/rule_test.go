@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/manager/dispatch"
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
@@ -23,7 +23,7 @@ func TestEnforcement(t *testing.T) {
 var _ = Describe("a pod", func() {
 	const runs, waits, refused = "runs", "waits", "is refused"
 	able := &agentapi.Status{Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION}}
-	open, isolated, old := dispatch.View{Status: able}, dispatch.View{Status: able, Isolated: true}, dispatch.View{}
+	open, isolated, old := sessions.View{Status: able}, sessions.View{Status: able, Isolated: true}, sessions.View{}
 	none := func(state State) Rule { return Rule{Finding: Finding{State: state}, Network: v1alpha1.NetworkNone} }
 	public := func(state State) Rule { return Rule{Finding: Finding{State: state}, Network: v1alpha1.NetworkPublic} }
 	started := time.Unix(1_000_000, 0)
@@ -32,7 +32,7 @@ var _ = Describe("a pod", func() {
 	}}}
 
 	DescribeTable("with",
-		func(rule Rule, view dispatch.View, age time.Duration, want string) {
+		func(rule Rule, view sessions.View, age time.Duration, want string) {
 			err, got := rule.Check(pod, view, started.Add(age)), runs
 			if obstacle.IsWaiting(err) {
 				got = waits

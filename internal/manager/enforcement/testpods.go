@@ -12,7 +12,6 @@ import (
 
 	"github.com/commandrun/commandrun/internal/manager/netpolicy"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
-	"github.com/commandrun/commandrun/internal/pod/probe"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
@@ -32,17 +31,17 @@ func (m *Monitor) test(ctx context.Context, place *ownNamespace, patience time.D
 		return Finding{}, err
 	}
 	defer removePods() //nolint:errcheck // The next test, or this manager's end, removes them too.
-	control, closed := m.testPod(place, probe.Reached, laterPatience), m.testPod(place, probe.Blocked, patience)
+	control, closed := m.testPod(place, podlayout.Reached, laterPatience), m.testPod(place, podlayout.Blocked, patience)
 	if err := cmp.Or(m.Writer.Create(ctx, control), m.Writer.Create(ctx, closed)); err != nil {
 		return Finding{}, err
 	}
-	if outcome, err := m.await(ctx, control); outcome != probe.Reached {
+	if outcome, err := m.await(ctx, control); outcome != podlayout.Reached {
 		return Finding{}, cmp.Or(err, fmt.Errorf("a pod that is allowed to cannot reach port %d of the manager: open it in the cluster's firewall", podlayout.ProbePort))
 	}
 	outcome, err := m.await(ctx, closed)
 	switch opening := m.Network.OpeningProbePort(closed, place.policies.Items); {
-	case outcome == probe.Blocked:
-		return Finding{Enforced, "a test pod was kept from a port that its control reached"}, nil
+	case outcome == podlayout.Blocked:
+		return Finding{Enforced, "a NetworkPolicy kept one test pod from a port that the other reached"}, nil
 	case opening != "":
 		return Finding{Inconclusive, fmt.Sprintf("the NetworkPolicy %s/%s lets the manager's test pods connect anywhere: exclude pods labelled %s from it",
 			m.Network.ManagerNamespace, opening, netpolicy.ProbeLabel)}, err
@@ -51,13 +50,13 @@ func (m *Monitor) test(ctx context.Context, place *ownNamespace, patience time.D
 	}
 }
 
-func (m *Monitor) testPod(place *ownNamespace, wanted probe.Outcome, patience time.Duration) *corev1.Pod {
+func (m *Monitor) testPod(place *ownNamespace, wanted podlayout.ProbeOutcome, patience time.Duration) *corev1.Pod {
 	pod := m.Pods.Probe(&place.manager, wanted, patience, m.Network.ProbeAddresses())
 	pod.GenerateName, pod.Labels[netpolicy.ProbeLabel] = "commandrun-probe-", string(wanted)
 	return pod
 }
 
-func (m *Monitor) await(ctx context.Context, pod *corev1.Pod) (probe.Outcome, error) {
+func (m *Monitor) await(ctx context.Context, pod *corev1.Pod) (podlayout.ProbeOutcome, error) {
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, startLimit, false, func(polling context.Context) (bool, error) {
 		if err := m.Live.Get(polling, client.ObjectKeyFromObject(pod), pod); err != nil {
 			return false, err
@@ -67,7 +66,7 @@ func (m *Monitor) await(ctx context.Context, pod *corev1.Pod) (probe.Outcome, er
 		}
 		return runnerpod.Failure(pod) != "", nil
 	})
-	if outcome := runnerpod.ProbeOutcome(pod); outcome == probe.Reached || outcome == probe.Blocked {
+	if outcome := runnerpod.ProbeOutcome(pod); outcome == podlayout.Reached || outcome == podlayout.Blocked {
 		return outcome, nil
 	}
 	return "", fmt.Errorf("the test pod %s/%s did not finish: %s", pod.Namespace, pod.Name, cmp.Or(runnerpod.Trouble(pod), fmt.Sprint(err)))

@@ -32,7 +32,7 @@ var (
 		Namespace: namespace, Name: "stored_runs", Help: "Runs that the API server stores.",
 	})
 	StoredOutputBytes = factory.NewGauge(prometheus.GaugeOpts{
-		Namespace: namespace, Name: "stored_output_bytes", Help: "Output that the stored runs keep, before JSON encoding.",
+		Namespace: namespace, Name: "stored_output_bytes", Help: "Output that the stored runs keep, as etcd holds it.",
 	})
 )
 
@@ -54,4 +54,30 @@ var (
 	StreamsWithdrawn = factory.NewGauge(prometheus.GaugeOpts{
 		Namespace: namespace, Name: "streams_withdrawn", Help: "Whether the streams API is withdrawn because the API server cannot reach it.",
 	})
+)
+
+// The metrics of sessions with agents.
+var (
+	Sessions = factory.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "agent_sessions", Help: "Agents that are connected.",
+	})
+	FailedDials = factory.NewCounter(prometheus.CounterOpts{
+		Namespace: namespace, Name: "agent_dials_failed_total", Help: "Attempts to connect that failed although the agent's container had started.",
+	})
+	ProtocolErrors = factory.NewCounter(prometheus.CounterOpts{
+		Namespace: namespace, Name: "agent_protocol_errors_total", Help: "Sessions that were ended for what the agent sent.",
+	})
+)
+
+// The metrics of budgets.
+var (
+	BudgetUsed = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "budget_used", Help: "How much of a budget all namespaces hold.",
+	}, []string{"budget"})
+	BudgetLimit = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "budget_limit", Help: "How much of a budget all namespaces may hold.",
+	}, []string{"budget"})
+	BudgetExceeded = factory.NewCounterVec(prometheus.CounterOpts{
+		Namespace: namespace, Name: "budget_exceeded_total", Help: "Times that a namespace had to wait or do with less.",
+	}, []string{"budget"})
 )

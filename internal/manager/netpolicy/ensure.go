@@ -18,8 +18,9 @@ func Ensure(ctx context.Context, reader client.Reader, writer client.Writer, pol
 		case apierrors.IsNotFound(err):
 			err = client.IgnoreAlreadyExists(writer.Create(ctx, &wanted))
 		case err == nil && !equality.Semantic.DeepEqual(current.Spec, wanted.Spec):
+			patch := client.MergeFrom(current.DeepCopy())
 			current.Spec = wanted.Spec
-			err = writer.Update(ctx, &current)
+			err = writer.Patch(ctx, &current, patch)
 		}
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"github.com/commandrun/commandrun/internal/pod/probe"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
@@ -23,10 +22,10 @@ func (c Config) ProbePolicies() []networkingv1.NetworkPolicy {
 	egress := []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}
 	return []networkingv1.NetworkPolicy{
 		policy(c.ManagerNamespace, controlPolicy, networkingv1.NetworkPolicySpec{
-			PodSelector: *selecting(ProbeLabel, string(probe.Reached)), PolicyTypes: egress,
+			PodSelector: *selecting(ProbeLabel, string(podlayout.Reached)), PolicyTypes: egress,
 			Egress: []networkingv1.NetworkPolicyEgressRule{{To: []networkingv1.NetworkPolicyPeer{{PodSelector: managers()}}, Ports: probePort()}},
 		}),
-		policy(c.ManagerNamespace, probeClosedPolicy, networkingv1.NetworkPolicySpec{PodSelector: *selecting(ProbeLabel, string(probe.Blocked)), PolicyTypes: egress}),
+		policy(c.ManagerNamespace, probeClosedPolicy, networkingv1.NetworkPolicySpec{PodSelector: *selecting(ProbeLabel, string(podlayout.Blocked)), PolicyTypes: egress}),
 	}
 }
 

@@ -8,14 +8,26 @@ type Waiting string //nolint:errname // It reads as obstacle.Waiting.
 
 func (w Waiting) Error() string { return string(w) }
 
+// Throttled says which of its budgets a namespace has used up. It counts as Waiting, but does not replace
+// an earlier and more telling message.
+type Throttled string //nolint:errname // It reads as obstacle.Throttled.
+
+func (t Throttled) Error() string { return string(t) }
+
 // Refused says why something cannot be done as specified, and how to fix that.
 type Refused string //nolint:errname // It reads as obstacle.Refused.
 
 func (r Refused) Error() string { return string(r) }
 
-// IsWaiting reports whether err is a Waiting.
+// IsWaiting reports whether err is a Waiting or a Throttled.
 func IsWaiting(err error) bool {
 	_, is := errors.AsType[Waiting](err)
+	return is || IsThrottled(err)
+}
+
+// IsThrottled reports whether err is a Throttled.
+func IsThrottled(err error) bool {
+	_, is := errors.AsType[Throttled](err)
 	return is
 }
 

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
@@ -72,7 +73,7 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 		return nil, err
 	}
 	pod.Annotations[revisionAnnotation] = digest(encoded)
-	request.Owner.Assign(pod)
+	request.Owner.Mark(pod)
 	// A pool's pods have a controller so that `kubectl drain` takes them. With a second owner, the
 	// garbage collector leaves them when the pool goes, since some may be serving a run.
 	if request.Owner.Role == RolePool {
@@ -176,7 +177,10 @@ func runAgent(container *corev1.Container, manager identity.PublicKey) {
 	container.Command = []string{podlayout.AgentBinary}
 	container.Args = []string{"--" + podlayout.FlagManagerKey + "=" + string(manager), podlayout.VerbServe}
 	// The probes were written for the entrypoint that the agent replaces.
-	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = nil, nil, nil
+	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = agentProbe(), nil, nil
+	container.Env = append(container.Env, corev1.EnvVar{Name: podlayout.DiskLimitVariable, ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits." + string(corev1.ResourceEphemeralStorage)},
+	}})
 	container.Stdin, container.TTY = false, false
 	for index, variable := range container.Env {
 		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
@@ -189,6 +193,15 @@ func runAgent(container *corev1.Container, manager identity.PublicKey) {
 			source.Prefix = podlayout.SecretCopyPrefix + strconv.Itoa(index) + "_"
 			container.EnvFrom = append(container.EnvFrom, source)
 		}
+	}
+}
+
+// agentProbe has the kubelet replace an agent that has been silent for 45 s. The manager cannot tell such
+// an agent from a healthy one that it is cut off from.
+func agentProbe() *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: podlayout.HealthPath, Port: intstr.FromInt32(podlayout.Port)}},
+		PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 9, TerminationGracePeriodSeconds: new(int64(1)),
 	}
 }
 

@@ -47,14 +47,19 @@ type Owner struct {
 	UID  types.UID
 }
 
+// AsOwner returns an object as an owner.
+func AsOwner(role Role, object metav1.Object) Owner {
+	return Owner{Role: role, Name: object.GetName(), UID: object.GetUID()}
+}
+
 // OwnerOf returns a pod's owner.
 func OwnerOf(pod metav1.Object) Owner {
 	annotations := pod.GetAnnotations()
 	return Owner{Role(pod.GetLabels()[RoleLabel]), annotations[ownerNameAnnotation], types.UID(annotations[ownerUIDAnnotation])}
 }
 
-// Assign marks the pod as the owner's.
-func (o Owner) Assign(pod *corev1.Pod) {
+// Mark marks the pod as the owner's.
+func (o Owner) Mark(pod *corev1.Pod) {
 	pod.Labels[RoleLabel] = string(o.Role)
 	pod.Annotations[ownerNameAnnotation], pod.Annotations[ownerUIDAnnotation] = o.Name, string(o.UID)
 	pod.OwnerReferences = []metav1.OwnerReference{o.Reference()}

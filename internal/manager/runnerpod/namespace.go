@@ -35,7 +35,10 @@ func NamespaceOf(namespace *corev1.Namespace) Namespace {
 }
 
 func rangeStart(ranges string) int64 {
-	start, _ := strconv.ParseUint(ranges[:max(0, strings.IndexAny(ranges, "/-"))], 10, 31)
+	start, err := strconv.ParseUint(ranges[:max(0, strings.IndexAny(ranges, "/-"))], 10, 31)
+	if err != nil {
+		return 0
+	}
 	return int64(start)
 }
 

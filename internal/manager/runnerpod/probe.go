@@ -8,13 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/commandrun/commandrun/internal/pod/probe"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // Probe returns a pod of the manager's own that tries addresses until it has the wanted outcome. It goes
 // where runner pods go, and has no name.
-func (b Builder) Probe(manager *corev1.Pod, wanted probe.Outcome, patience time.Duration, addresses []string) *corev1.Pod {
+func (b Builder) Probe(manager *corev1.Pod, wanted podlayout.ProbeOutcome, patience time.Duration, addresses []string) *corev1.Pod {
 	resources := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	security := restricted()
 	security.ReadOnlyRootFilesystem = new(true)
@@ -41,9 +40,9 @@ func (b Builder) Probe(manager *corev1.Pod, wanted probe.Outcome, patience time.
 }
 
 // ProbeOutcome returns what a probe pod found, or nothing.
-func ProbeOutcome(pod *corev1.Pod) probe.Outcome {
+func ProbeOutcome(pod *corev1.Pod) podlayout.ProbeOutcome {
 	if ended := commandStatus(pod).State.Terminated; ended != nil && ended.ExitCode == 0 {
-		return probe.Outcome(ended.Message)
+		return podlayout.ProbeOutcome(ended.Message)
 	}
 	return ""
 }

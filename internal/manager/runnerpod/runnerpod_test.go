@@ -79,7 +79,7 @@ var _ = Describe("a template's pod", func() {
 	It("has its home on the claim, and outlasts its run's grace period", func() {
 		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{}]}")), ClaimName: "c", RunGraceSeconds: 60})
 		Expect(err).NotTo(HaveOccurred())
-		Expect(pod.Spec.Containers[0].Env).To(ConsistOf(corev1.EnvVar{Name: "HOME", Value: podlayout.HomeDir}))
+		Expect(pod.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "HOME", Value: podlayout.HomeDir}))
 		Expect(pod.Spec.TerminationGracePeriodSeconds).To(HaveValue(BeNumerically(">", 60)))
 	})
 
@@ -93,7 +93,7 @@ var _ = Describe("a template's pod", func() {
 		pod, err := fromTemplate(`{containers: [{name: a, env: [{name: A, value: a}, {name: B, valueFrom: {secretKeyRef: {name: s, key: k}}}],
 			envFrom: [{configMapRef: {name: c}}, {secretRef: {name: s}}]}]}`)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(pod.Spec.Containers[0].Env[2:]).To(ConsistOf(And(HaveField("Name", HavePrefix(podlayout.SecretCopyPrefix)), HaveField("ValueFrom.SecretKeyRef.Key", "k"))))
+		Expect(pod.Spec.Containers[0].Env[2:]).To(ContainElement(And(HaveField("Name", HavePrefix(podlayout.SecretCopyPrefix)), HaveField("ValueFrom.SecretKeyRef.Key", "k"))))
 		Expect(pod.Spec.Containers[0].EnvFrom[2:]).To(ConsistOf(And(HaveField("Prefix", HavePrefix(podlayout.SecretCopyPrefix)), HaveField("SecretRef.Name", "s"))))
 	})
 
@@ -152,6 +152,7 @@ var _ = DescribeTable("the user, the group and fsGroup",
 	Entry("by default", "{}", int64(65532), int64(65532), int64(65532)),
 	Entry("on OpenShift", "{openshift.io/sa.scc.uid-range: 1000620000/10000}", int64(1000620000), int64(0), int64(1000620000)),
 	Entry("with groups of their own", `{openshift.io/sa.scc.uid-range: 5000-5999, openshift.io/sa.scc.supplemental-groups: "7000/10,9000/10"}`, int64(5000), int64(0), int64(7000)),
+	Entry("not out of range", "{openshift.io/sa.scc.uid-range: 99999999999/10}", int64(65532), int64(65532), int64(65532)),
 	Entry("never root", "{openshift.io/sa.scc.uid-range: 0/10}", int64(65532), int64(65532), int64(65532)),
 )
 

@@ -35,8 +35,9 @@ func (s *Settings) Parse(text string) error {
 	problems = append(problems, apivalidation.ValidateAnnotations(s.Annotations, field.NewPath("annotations"))...)
 	for _, keys := range []map[string]string{s.Labels, s.Annotations} {
 		for key := range keys {
-			if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != v1alpha1.KeepPasswdAnnotation {
-				return fmt.Errorf("%s is CommandRun's own: remove it", key)
+			isOwn := strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != v1alpha1.KeepPasswdAnnotation
+			if isOwn || key == doNotDisruptAnnotation || key == safeToEvictAnnotation {
+				return fmt.Errorf("%s is set by CommandRun itself: remove it", key)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package runnerpod
 import (
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -51,6 +52,22 @@ func addVolumes(pod *corev1.Pod, request Request) {
 			container.VolumeMounts = append(container.VolumeMounts, mount)
 		}
 	}
+	container.Env = append(container.Env, corev1.EnvVar{Name: podlayout.DiskPathsVariable, Value: diskPaths(spec)})
+}
+
+// diskPaths lists where the agent's container can write to what the kubelet counts against its disk limit.
+func diskPaths(spec *corev1.PodSpec) string {
+	container := &spec.Containers[0]
+	paths := []string{"/"}
+	for _, mount := range container.VolumeMounts {
+		if slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool {
+			return volume.Name == mount.Name && volume.EmptyDir != nil && volume.EmptyDir.Medium == corev1.StorageMediumDefault
+		}) {
+			paths = append(paths, mount.MountPath)
+		}
+	}
+	// The kubelet would expand a $(NAME).
+	return strings.ReplaceAll(strings.Join(paths, "\n"), "$", "$$")
 }
 
 func addClaim(spec *corev1.PodSpec, claimName string, fsGroup int64) {

@@ -5,20 +5,42 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // backend finds the objects and the agents behind a request.
 type backend struct{ Options }
+
+// requestBytes is about what an open request holds in buffers and connections.
+const requestBytes = 256 << 10
+
+// admit serves a request if its namespace has room for one more.
+func (b backend) admit(serve reporting) reporting {
+	return func(response http.ResponseWriter, request *http.Request) error {
+		giveBack, err := b.reserve(keyOf(request), requestBytes)
+		if err != nil {
+			return err
+		}
+		defer giveBack()
+		return serve(response, request)
+	}
+}
+
+func (b backend) reserve(key client.ObjectKey, bytes int64) (giveBack func(), _ error) {
+	if !b.Budget.Take(key.Namespace, bytes) {
+		return nil, newFailure(http.StatusTooManyRequests, key.Name,
+			"the namespace "+key.Namespace+" has as many logs and file transfers open as the manager has memory for: close some, or try again")
+	}
+	return func() { b.Budget.Add(key.Namespace, -bytes) }, nil
+}
 
 func keyOf(request *http.Request) client.ObjectKey {
 	return client.ObjectKey{Namespace: request.PathValue("namespace"), Name: request.PathValue("name")}
@@ -50,12 +72,20 @@ func find[T any, P interface {
 }
 
 // requestedRun is never an earlier run of the same name, which the cache may still hold.
-func (b backend) requestedRun(request *http.Request) (*v1alpha1.CommandRun, error) {
+func (b backend) requestedRun(request *http.Request) (*objects.Run, error) {
 	if uid := request.URL.Query().Get(streamapi.ParamUID); uid != "" {
-		return find[v1alpha1.CommandRun](request.Context(), b, keyOf(request), types.UID(uid))
+		return b.findRun(request.Context(), keyOf(request), types.UID(uid))
 	}
-	run := &v1alpha1.CommandRun{}
-	return run, read(request.Context(), b.Live, keyOf(request), "", run)
+	run := &objects.Run{}
+	err := read(request.Context(), b.Live, keyOf(request), "", run)
+	run.Shrink()
+	return run, err
+}
+
+func (b backend) findRun(ctx context.Context, key client.ObjectKey, uid types.UID) (*objects.Run, error) {
+	run, err := find[objects.Run](ctx, b, key, uid)
+	run.Shrink()
+	return run, err
 }
 
 // agentIn returns an error for which IsNotFound holds when the pod is gone or has ended.
@@ -71,7 +101,7 @@ func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UI
 }
 
 // askAboutRun returns the 200 answer of a run's agent.
-func (b backend) askAboutRun(ctx context.Context, run *v1alpha1.CommandRun, what string, query url.Values) (*http.Response, error) {
+func (b backend) askAboutRun(ctx context.Context, run *objects.Run, what string, query url.Values) (*http.Response, error) {
 	agent, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
 	if err != nil {
 		return nil, err
@@ -94,16 +124,3 @@ func agentURL(path string, query url.Values) *url.URL {
 
 // isAbsent reports whether the agent no longer has what was asked for, or is no more itself.
 func isAbsent(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsGone(err) }
-
-// pacer spaces attempts: closely at first, since most waits here are for a cache to catch up.
-type pacer struct{ last time.Duration }
-
-func (p *pacer) pause(ctx context.Context, longest time.Duration) error {
-	p.last = min(max(2*p.last, 2*time.Millisecond), longest)
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(p.last):
-		return nil
-	}
-}

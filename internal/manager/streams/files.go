@@ -71,7 +71,7 @@ func only(header http.Header, names ...string) http.Header {
 	return kept
 }
 
-const copyBufferBytes = 256 << 10
+const copyBufferBytes = 128 << 10
 
 type bufferPool struct{ pool sync.Pool }
 

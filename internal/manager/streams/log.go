@@ -10,17 +10,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/backoff"
+	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
-const (
-	// agentPatience is how long an agent may be unreachable before its log counts as gone.
-	agentPatience = 10 * time.Second
-	// The longest pauses: for a binding, which only reads the cache, and for an agent.
-	bindingPause = 25 * time.Millisecond
-	agentPause   = time.Second
-)
+// agentPatience is how long an agent may be unreachable before its log counts as gone.
+const agentPatience = 10 * time.Second
+
+// retries are close at first, since most waits here are for a cache to catch up.
+var retries = backoff.Policy{First: 2 * time.Millisecond, Longest: time.Second, Factor: 1.05}
 
 var errUnbound = errors.New("the run has no pod yet")
 
@@ -34,7 +34,8 @@ func (b backend) serveLog(response http.ResponseWriter, request *http.Request) e
 		return err
 	}
 	frames := newFrameWriter(response)
-	reader := &logReader{backend: b, run: run, frames: frames, cursor: streamapi.Cursor{LogRequest: wanted}}
+	reader := &logReader{backend: b, run: run, giveBack: func() {}, frames: frames, cursor: streamapi.Cursor{LogRequest: wanted}}
+	defer func() { reader.giveBack() }()
 	last, err := reader.relay(request.Context())
 	if err == nil {
 		err = frames.write(streamapi.Frame{Kind: last}, nil)
@@ -49,40 +50,37 @@ func (b backend) serveLog(response http.ResponseWriter, request *http.Request) e
 // logReader takes a log from the run's agent while that has it, and from the status afterwards.
 type logReader struct {
 	backend
-	run *v1alpha1.CommandRun
-	// hasOutput is set once run is the finished run as stored, not as cached.
+	run *objects.Run
+	// hasOutput is set once run is the finished run as stored, not as cached. giveBack returns its memory.
 	hasOutput bool
+	giveBack  func()
 	frames    *frameWriter
 	cursor    streamapi.Cursor
 }
 
 func (r *logReader) relay(ctx context.Context) (streamapi.FrameKind, error) {
-	var pace pacer
-	for giveUpAt := time.Now().Add(agentPatience); ; {
+	for since, giveUpAt := time.Now(), time.Now().Add(agentPatience); ; {
 		if err := r.refresh(ctx); err != nil {
 			return 0, err
 		}
 		before := r.cursor.LogRequest
 		last, err := r.attempt(ctx)
 		if r.cursor.LogRequest != before {
-			giveUpAt, pace = time.Now().Add(agentPatience), pacer{}
+			since, giveUpAt = time.Now(), time.Now().Add(agentPatience)
 		}
 		if err == nil || ctx.Err() != nil {
 			return last, err
 		}
-		exhausted, longest := time.Now().After(giveUpAt), agentPause
-		switch {
+		switch exhausted := time.Now().After(giveUpAt); {
 		case r.run.Finished() && (isAbsent(err) || exhausted):
 			return r.fromStatus()
 		case exhausted && !r.cursor.Follow:
 			return 0, fmt.Errorf("the agent of run %s does not answer: %s", r.run.Name, err.Error())
-		case errors.Is(err, errUnbound):
-			longest = bindingPause
 		}
 		if !r.run.Finished() && r.cursor.Follow {
 			giveUpAt = time.Now().Add(agentPatience)
 		}
-		if err := pace.pause(ctx, longest); err != nil {
+		if err := retries.Sleep(ctx, since); err != nil {
 			return 0, err
 		}
 	}
@@ -93,7 +91,7 @@ func (r *logReader) refresh(ctx context.Context) error {
 		return nil
 	}
 	key := client.ObjectKeyFromObject(r.run)
-	cached, err := find[v1alpha1.CommandRun](ctx, r.backend, key, r.run.UID)
+	cached, err := r.findRun(ctx, key, r.run.UID)
 	if err != nil {
 		return err
 	}
@@ -104,7 +102,13 @@ func (r *logReader) refresh(ctx context.Context) error {
 		}
 		return nil
 	}
-	stored := &v1alpha1.CommandRun{}
+	// Its text, and the bytes that are made of that.
+	giveBack, err := r.reserve(key, 2*int64(max(cached.Size, r.run.Size)))
+	if err != nil {
+		return err
+	}
+	r.giveBack = giveBack
+	stored := &objects.Run{}
 	if err := read(ctx, r.Live, key, r.run.UID, stored); err != nil {
 		return err
 	}
@@ -115,7 +119,7 @@ func (r *logReader) refresh(ctx context.Context) error {
 func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 	unbound := r.run.Status.PodName == ""
 	switch {
-	case statuslog.Covers(r.run, r.cursor.LogRequest), unbound && r.run.Finished():
+	case statuslog.Covers(&r.run.CommandRun, r.cursor.LogRequest), unbound && r.run.Finished():
 		return r.fromStatus()
 	case unbound && r.cursor.Follow:
 		return 0, errUnbound
@@ -128,14 +132,14 @@ func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 	}
 	r.cursor.Sink = r.frames
 	if r.hasOutput {
-		r.cursor.Sink = gapFiller{frameWriter: r.frames, run: r.run}
+		r.cursor.Sink = gapFiller{frameWriter: r.frames, run: &r.run.CommandRun}
 	}
 	return r.cursor.Consume(answer.Body)
 }
 
 func (r *logReader) fromStatus() (streamapi.FrameKind, error) {
 	r.cursor.Sink = r.frames
-	return streamapi.FrameEnd, statuslog.Replay(r.run, &r.cursor)
+	return streamapi.FrameEnd, statuslog.Replay(&r.run.CommandRun, &r.cursor)
 }
 
 // gapFiller narrows an agent's gaps by what the status has: the tail of a very long output.

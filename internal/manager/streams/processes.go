@@ -15,7 +15,7 @@ func (b backend) serveProcesses(response http.ResponseWriter, request *http.Requ
 		return err
 	}
 	if run.Finished() || run.Status.PodName == "" {
-		return newFailure(http.StatusConflict, run.Name, fmt.Sprintf("run %s is not running: it is %s", run.Name, run.Verdict().Reason))
+		return newFailure(http.StatusConflict, run.Name, fmt.Sprintf("run %s is not running: it is %s", run.Name, run.Reason()))
 	}
 	answer, err := b.askAboutRun(request.Context(), run, "processes", nil)
 	if isAbsent(err) {

@@ -54,6 +54,7 @@ func newFailure(code int, name, message string) *apierrors.StatusError {
 		http.StatusNotFound:           metav1.StatusReasonNotFound,
 		http.StatusMethodNotAllowed:   metav1.StatusReasonMethodNotAllowed,
 		http.StatusConflict:           metav1.StatusReasonConflict,
+		http.StatusTooManyRequests:    metav1.StatusReasonTooManyRequests,
 		http.StatusGone:               metav1.StatusReasonGone,
 		http.StatusServiceUnavailable: metav1.StatusReasonServiceUnavailable,
 	}

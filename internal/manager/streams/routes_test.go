@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -172,9 +173,37 @@ var _ = Describe("A workspace", func() {
 		Expect(os.ReadFile(filepath.Join(stage.Directory, "page.html"))).To(Equal([]byte("after the wait")))
 	})
 
-	It("says at once that it has lost its pod", func() {
-		stage.SetReadiness(workspace, v1alpha1.ReasonPodLost)
-		Expect(ask("GET", file, "")).To(And(HaveHTTPStatus(http.StatusConflict), HaveHTTPBody(ContainSubstring("is PodLost"))))
+	DescribeTable("says at once that it is",
+		func(reason string) {
+			stage.SetReadiness(workspace, reason)
+			Expect(ask("GET", file, "")).To(And(HaveHTTPStatus(http.StatusConflict), HaveHTTPBody(ContainSubstring("is "+reason))))
+		},
+		Entry(nil, v1alpha1.ReasonPodLost), Entry(nil, v1alpha1.ReasonStorageLost), Entry(nil, v1alpha1.ReasonRefused),
+	)
+
+	It("does not pass a waiting upload on to a later one of its name", func(ctx SpecContext) {
+		stage.SetReadiness(workspace, v1alpha1.ReasonSuspended)
+		answered := make(chan *http.Response, 1)
+		go func() {
+			defer GinkgoRecover()
+			answered <- ask("PUT", file, "private")
+		}()
+		// Once the request's pauses are long, the workspace can be replaced within one.
+		Consistently(answered).WithTimeout(3 * time.Second).ShouldNot(Receive())
+		Expect(stage.Objects.Delete(ctx, workspace)).To(Succeed())
+		stage.SetReadiness(stage.NewWorkspace("dev"), v1alpha1.ReasonReady)
+		Eventually(answered).Should(Receive(HaveHTTPStatus(http.StatusNotFound)))
+		Expect(filepath.Join(stage.Directory, "page.html")).NotTo(BeAnExistingFile())
+	})
+
+	It("takes no request past its namespace's budget, and gives back what each took", func() {
+		const all = 64 << 20
+		stage.Streams.Add(stage.Namespace, all)
+		Expect(ask("PUT", file, "")).To(And(HaveHTTPStatus(http.StatusTooManyRequests), HaveHTTPBody(ContainSubstring("close some"))))
+		stage.Streams.Add(stage.Namespace, -1<<20)
+		for range 20 {
+			Expect(ask("PUT", file, "")).To(HaveHTTPStatus(http.StatusNoContent))
+		}
 	})
 
 	DescribeTable("opens nothing else of its agent",

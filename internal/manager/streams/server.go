@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -49,11 +50,13 @@ type Options struct {
 	// PodName is that of this replica.
 	PodName string
 	Config  *rest.Config
-	// Cache has runs, workspaces and runner pods. Its finished runs may lack their output's bytes.
+	// Cache and Live have objects.Scheme. The cache's runs are shrunk.
 	Cache  client.Reader
 	Live   client.Reader
 	Writer client.Writer
 	Agents Agents
+	// Budget is the memory that open requests may hold.
+	Budget *budget.Budget
 }
 
 // Server is the aggregated API, as a manager.Runnable.
@@ -179,10 +182,10 @@ func Routes(serving context.Context, options Options) http.Handler {
 	)
 	cluster, mux := backend{options}, http.NewServeMux()
 	addDiscovery(mux)
-	mux.Handle("GET "+run+"/log", until(serving, reporting(cluster.serveLog)))
-	mux.Handle("GET "+run+"/processes", reporting(cluster.serveProcesses))
+	mux.Handle("GET "+run+"/log", until(serving, cluster.admit(cluster.serveLog)))
+	mux.Handle("GET "+run+"/processes", cluster.admit(cluster.serveProcesses))
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost} {
-		mux.Handle(method+" "+workspace+"/proxy/{endpoint...}", reporting(cluster.serveFiles))
+		mux.Handle(method+" "+workspace+"/proxy/{endpoint...}", cluster.admit(cluster.serveFiles))
 	}
 	return mux
 }

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,20 +9,17 @@ import (
 	"net/http"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
-const (
-	// workspacePatience is as long as a run waits for its pod by default.
-	workspacePatience = 5 * time.Minute
-	workspacePause    = 100 * time.Millisecond
-)
+// workspacePatience is as long as a run waits for its pod by default.
+const workspacePatience = 5 * time.Minute
 
 var errNotReady = errors.New("is not ready")
 
@@ -39,36 +37,33 @@ func (a workspaceAgent) RoundTrip(request *http.Request) (*http.Response, error)
 
 // awaitWorkspace returns an agent that has just answered, because an upload cannot be sent twice.
 func (b backend) awaitWorkspace(ctx context.Context, key client.ObjectKey) (workspaceAgent, error) {
-	workspace, err := find[v1alpha1.CommandWorkspace](ctx, b, key, "")
-	var pace pacer
-	for giveUpAt := time.Now().Add(workspacePatience); err == nil; {
+	workspace, err := find[objects.Workspace](ctx, b, key, "")
+	for since := time.Now(); err == nil; {
 		agent, unready := b.reachWorkspace(ctx, workspace)
 		if !errors.Is(unready, errNotReady) {
 			return agent, unready
 		}
-		if time.Now().After(giveUpAt) {
+		if time.Since(since) > workspacePatience {
 			return agent, newFailure(http.StatusConflict, key.Name, unready.Error())
 		}
-		if err = pace.pause(ctx, workspacePause); err == nil {
-			workspace, err = find[v1alpha1.CommandWorkspace](ctx, b, key, "")
+		if err = retries.Sleep(ctx, since); err == nil {
+			// By its UID, or a waiting upload could land in a later workspace of that name.
+			workspace, err = find[objects.Workspace](ctx, b, key, workspace.UID)
 		}
 	}
 	return workspaceAgent{}, err
 }
 
-func (b backend) reachWorkspace(ctx context.Context, workspace *v1alpha1.CommandWorkspace) (workspaceAgent, error) {
-	ready := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil {
-		ready = &metav1.Condition{Reason: v1alpha1.ReasonPending, Message: "the manager has not seen it yet"}
-	}
-	agent, err := workspaceAgent{owner: workspace.UID}, errors.New(ready.Message)
-	switch ready.Reason {
-	case v1alpha1.ReasonRefused, v1alpha1.ReasonPodLost:
+func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspace) (workspaceAgent, error) {
+	ready := workspace.Readiness()
+	agent, err := workspaceAgent{owner: workspace.UID}, errors.New(cmp.Or(ready.Message, "the manager has not seen it yet"))
+	switch {
+	case v1alpha1.IsStalled(ready.Reason):
 		return agent, newFailure(http.StatusConflict, workspace.Name,
 			fmt.Sprintf("workspace %s is %s: %s", workspace.Name, ready.Reason, ready.Message))
-	case v1alpha1.ReasonSuspended:
+	case ready.Reason == v1alpha1.ReasonSuspended:
 		err = errors.Join(err, b.resume(ctx, workspace))
-	case v1alpha1.ReasonReady:
+	case ready.Reason == v1alpha1.ReasonReady:
 		pod := client.ObjectKey{Namespace: workspace.Namespace, Name: workspace.Status.PodName}
 		if agent.transport, err = b.agentIn(ctx, pod, workspace.Status.PodUID); err == nil {
 			err = agent.probe(ctx, workspace.Name)
@@ -99,7 +94,7 @@ func (a workspaceAgent) probe(ctx context.Context, name string) error {
 }
 
 // resume asks once: not while an earlier request is still to be acted on, and not from a stale copy.
-func (b backend) resume(ctx context.Context, workspace *v1alpha1.CommandWorkspace) error {
+func (b backend) resume(ctx context.Context, workspace *objects.Workspace) error {
 	if asked := workspace.Annotations[v1alpha1.ResumeAnnotation]; asked != "" && asked != workspace.Status.ObservedResume {
 		return nil
 	}

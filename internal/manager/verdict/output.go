@@ -35,16 +35,15 @@ func OutputLimit(spec v1alpha1.OutputSpec) capture.Limit {
 	}
 }
 
-// OutputBudget is how many bytes of JSON the output may add to the run without overflowing etcd.
-func OutputBudget(run *v1alpha1.CommandRun) int {
-	encoded, _ := json.Marshal(run) // It was decoded from JSON.
-	return max(0, maxObjectBytes-reservedBytes-len(encoded))
+// OutputRoom is how many bytes of JSON the output may add to a run of that size without overflowing etcd.
+func OutputRoom(runBytes int) int {
+	return max(0, maxObjectBytes-reservedBytes-runBytes)
 }
 
 // fitOutput keeps as much as the limit and the budget allow. Both streams get the same smaller limit,
 // so a short one stays whole beside a flood.
 func fitOutput(report *agentapi.Report, limit capture.Limit, budget int) (stdout, stderr *v1alpha1.Output) {
-	out, errs := excerptOf(report.GetStdout()), excerptOf(report.GetStderr())
+	out, errs := report.GetStdout().Kept(), report.GetStderr().Kept()
 	for {
 		out, errs = out.Shrink(limit), errs.Shrink(limit)
 		stdout, stderr = render(out), render(errs)
@@ -61,11 +60,6 @@ func fitOutput(report *agentapi.Report, limit capture.Limit, budget int) (stdout
 	}
 }
 
-func excerptOf(sent *agentapi.Excerpt) capture.Excerpt {
-	head, tail := sent.GetHead(), sent.GetTail()
-	return capture.Excerpt{Head: head, Tail: tail, Total: max(sent.GetTotalBytes(), int64(len(head)+len(tail)))}
-}
-
 func render(excerpt capture.Excerpt) *v1alpha1.Output {
 	rendering := excerpt.Render()
 	return &v1alpha1.Output{
@@ -73,11 +67,14 @@ func render(excerpt capture.Excerpt) *v1alpha1.Output {
 	}
 }
 
-func truncation(status *v1alpha1.CommandRunStatus, incomplete string) metav1.Condition {
-	if incomplete != "" {
-		return metav1.Condition{Type: v1alpha1.ConditionTruncated, Status: metav1.ConditionUnknown, Reason: "OutputMayBeMissing", Message: incomplete}
+func truncation(status *v1alpha1.CommandRunStatus, v Verdict) metav1.Condition {
+	if v.Incomplete != "" {
+		return metav1.Condition{Type: v1alpha1.ConditionTruncated, Status: metav1.ConditionUnknown, Reason: "OutputMayBeMissing", Message: v.Incomplete}
 	}
-	if omitted := OmittedBytes(status); omitted > 0 {
+	if omitted := OmittedBytes(status); omitted > 0 && v.OverBudget != "" {
+		return conditions.New(v1alpha1.ConditionTruncated, true, v1alpha1.ReasonOutputBudgetExceeded,
+			fmt.Sprintf("%d bytes were omitted, and kubectl cmdrun logs has them for now, because %s", omitted, v.OverBudget))
+	} else if omitted > 0 {
 		return conditions.New(v1alpha1.ConditionTruncated, true, "BytesOmitted",
 			fmt.Sprintf("%d bytes were omitted: raise spec.output.maxBytes, or read the log with kubectl cmdrun logs", omitted))
 	}

@@ -22,6 +22,8 @@ type Verdict struct {
 	Report *agentapi.Report
 	// Incomplete says why output may be missing.
 	Incomplete string
+	// OverBudget says why the result may keep only an excerpt.
+	OverBudget string
 	// Further are conditions beside those that every result has.
 	Further []metav1.Condition
 }
@@ -46,13 +48,16 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 	if v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed {
 		status.Stdout, status.Stderr = fitOutput(v.Report, OutputLimit(run.Spec.Output), outputBudget)
 		recordExecution(&status, v.Report)
+		if v.OverBudget != "" {
+			status.Processes, status.Waits = first(status.Processes, entriesInExcerpt), first(status.Waits, entriesInExcerpt)
+		}
 	}
 	succeeded := v.Reason == v1alpha1.ReasonCompleted
 	all := []metav1.Condition{
 		conditions.New(v1alpha1.ConditionSucceeded, succeeded, v.Reason, v.Message),
 		conditions.New(v1alpha1.ConditionFinished, true, v.Reason, ""),
 		conditions.New(v1alpha1.ConditionTimedOut, v.Reason == v1alpha1.ReasonDeadlineExceeded || v.Reason == v1alpha1.ReasonIdleTimeout, v.Reason, ""),
-		truncation(&status, v.Incomplete),
+		truncation(&status, v),
 	}
 	if !succeeded {
 		all = append(all, conditions.New(v1alpha1.ConditionStalled, true, v.Reason, v.Message))
@@ -73,10 +78,11 @@ func withConditions(run *v1alpha1.CommandRun, status v1alpha1.CommandRunStatus, 
 }
 
 const (
-	maxProcesses = 32
-	maxWaits     = 16
-	maxTextBytes = 256
-	maxWordBytes = 32
+	maxProcesses     = 32
+	maxWaits         = 16
+	entriesInExcerpt = 2
+	maxTextBytes     = 256
+	maxWordBytes     = 32
 )
 
 func recordExecution(status *v1alpha1.CommandRunStatus, report *agentapi.Report) {

@@ -13,7 +13,7 @@ import (
 const (
 	exitTimedOut = 124
 	exitKilled   = 137
-	raiseMemory  = "the pod ran out of memory and the kernel killed the command: raise resources.limits.memory"
+	raiseMemory  = "the pod ran out of memory and the command was killed: raise resources.limits.memory"
 	mayHaveRun   = "The command may have run in part or in full, and is not run again"
 )
 
@@ -22,11 +22,11 @@ func NeverStarted(message string) Verdict {
 	return Verdict{Reason: v1alpha1.ReasonStartFailed, Message: message}
 }
 
-// StartTimedOut is for a run that was still waiting, as its status says, at its start timeout.
-func StartTimedOut(run *v1alpha1.CommandRun) Verdict {
+// StartTimedOut is for a run that was still waiting, for a cause that may be empty, at its start timeout.
+func StartTimedOut(run *v1alpha1.CommandRun, cause string) Verdict {
 	message := fmt.Sprintf("the command did not start within %d s (spec.startTimeoutSeconds)", run.Spec.StartTimeoutSeconds)
-	if last := run.Verdict(); last.Reason == v1alpha1.ReasonPending && last.Message != "" {
-		message += ": " + last.Message
+	if cause != "" {
+		message += ": " + cause
 	}
 	return NeverStarted(message)
 }
@@ -73,6 +73,11 @@ func FromResult(run *v1alpha1.CommandRun, result *agentapi.Report, network v1alp
 		return ended(result, v1alpha1.ReasonCanceled, "canceled while the command ran")
 	case agentapi.Ending_OUT_OF_MEMORY:
 		return ended(result, v1alpha1.ReasonOOMKilled, raiseMemory)
+	case agentapi.Ending_DISK_LIMIT:
+		return ended(result, v1alpha1.ReasonDiskLimitExceeded,
+			"the command filled the pod's disk, past whose limit the pod would be evicted: delete files, or raise resources.limits.ephemeral-storage")
+	case agentapi.Ending_PROCESS_LIMIT:
+		return ended(result, v1alpha1.ReasonProcessLimitExceeded, "the command was killed because it started more processes and threads than a pod may have")
 	case agentapi.Ending_START_FAILED:
 		return ended(result, v1alpha1.ReasonStartFailed, "")
 	default:

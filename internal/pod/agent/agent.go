@@ -15,10 +15,10 @@ import (
 
 // Agent is a pod's state: its owner and its runs.
 type Agent struct {
-	id    string
-	fresh bool
-	host  *execution.Host
-	logs  *spool.Store
+	id                       string
+	fresh, oomKillsContainer bool
+	host                     *execution.Host
+	logs                     *spool.Store
 	// done is closed when the agent should exit.
 	done chan struct{}
 
@@ -41,7 +41,7 @@ type Agent struct {
 // New returns an idle agent. It is fresh if no agent has run in this pod before.
 func New(host *execution.Host, logs *spool.Store, fresh bool) *Agent {
 	return &Agent{
-		id: rand.Text(), fresh: fresh, host: host, logs: logs, done: make(chan struct{}),
+		id: rand.Text(), fresh: fresh, oomKillsContainer: host.Cgroup.OOMKillsAll(), host: host, logs: logs, done: make(chan struct{}),
 		runs: map[string]*run{}, observers: map[*observer]struct{}{}, lastActive: time.Now(),
 	}
 }
@@ -81,33 +81,35 @@ func (a *Agent) obey(order *agentapi.Order) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	switch kind := order.GetKind().(type) {
-	case *agentapi.Order_Claim:
-		a.claim(kind.Claim)
+	case *agentapi.Order_Assign:
+		a.assign(kind.Assign)
 	case *agentapi.Order_Start:
 		a.start(kind.Start)
 	case *agentapi.Order_Abort:
 		a.abort(kind.Abort.GetRun())
 	case *agentapi.Order_Release:
 		a.release(kind.Release)
+	case *agentapi.Order_Resend:
+		a.announce(kind.Resend.GetUid())
 	case *agentapi.Order_Retire:
 		a.retire(kind.Retire)
 	}
 	a.exitIfDone()
 }
 
-// claim returns why the claim is refused, or nothing. A refusal is for good.
-func (a *Agent) claim(claim *agentapi.Claim) (refusal string) {
+// assign returns why the assignment is refused, or nothing. A refusal is for good.
+func (a *Agent) assign(assign *agentapi.Assign) (refusal string) {
 	switch {
 	case a.retired:
 		return "the pod is being stopped"
-	case a.owner != nil && a.owner.GetUid() == claim.GetOwner().GetUid():
+	case a.owner != nil && a.owner.GetUid() == assign.GetOwner().GetUid():
 		return ""
 	case a.owner != nil:
 		return "the pod serves another owner"
-	case claim.GetOnlyIfFresh() && !a.fresh:
+	case assign.GetOnlyIfFresh() && !a.fresh:
 		return "the pod's container has restarted"
 	}
-	a.owner, a.lastActive = claim.GetOwner(), time.Now()
+	a.owner, a.lastActive = assign.GetOwner(), time.Now()
 	a.announce(statusTopic)
 	return ""
 }
@@ -115,7 +117,7 @@ func (a *Agent) claim(claim *agentapi.Claim) (refusal string) {
 func (a *Agent) retire(order *agentapi.Retire) {
 	defer a.announce(statusTopic)
 	switch order.GetCondition() {
-	case agentapi.Retire_IF_UNCLAIMED:
+	case agentapi.Retire_IF_UNASSIGNED:
 		a.retired = a.retired || a.owner == nil
 	case agentapi.Retire_IF_IDLE:
 		a.retired = a.retired || a.idle().Milliseconds() >= order.GetIdleMillis()
@@ -144,7 +146,7 @@ func (a *Agent) endActivity() {
 func (a *Agent) status() *agentapi.Status {
 	return &agentapi.Status{
 		AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds(),
-		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION},
-		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.host.OOMKillsContainer,
+		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND},
+		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.oomKillsContainer,
 	}
 }

@@ -52,17 +52,17 @@ var _ = Describe("an agent", func() {
 	})
 
 	It("serves one owner, and no pool after a restart", func() {
-		claim := func(start *agentapi.Start) {
-			start.Claim = &agentapi.Claim{Owner: &agentapi.Owner{Uid: "run"}, OnlyIfFresh: true}
+		assign := func(start *agentapi.Start) {
+			start.Assign = &agentapi.Assign{Owner: &agentapi.Owner{Uid: "run"}, OnlyIfFresh: true}
 		}
-		m.start("first", "true", claim)
+		m.start("first", "true", assign)
 		m.start("second", "true")
 		Expect(m.result("first")).To(endAs(agentapi.Ending_EXITED))
 		Expect(m.result("second")).To(endAs(agentapi.Ending_REFUSED))
-		Expect(m.retire(agentapi.Retire_IF_UNCLAIMED, 0)).To(BeFalse())
+		Expect(m.retire(agentapi.Retire_IF_UNASSIGNED, 0)).To(BeFalse())
 
 		restarted := newAgent(false, http.NotFoundHandler()).connect()
-		restarted.start("first", "true", claim)
+		restarted.start("first", "true", assign)
 		Expect(restarted.result("first")).To(endAs(agentapi.Ending_REFUSED))
 	})
 

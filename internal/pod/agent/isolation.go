@@ -6,6 +6,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/pod/probe"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // isolationProof answers one session's orders to prove the pod's isolation.
@@ -25,7 +26,7 @@ func (p *isolationProof) seek(ctx context.Context, addresses []string) {
 		defer cancel()
 		p.seeking.Lock()
 		defer p.seeking.Unlock()
-		if outcome, err := probe.Await(ctx, probe.Blocked, addresses); err == nil && outcome == probe.Blocked {
+		if outcome, err := probe.Await(ctx, podlayout.Blocked, addresses); err == nil && outcome == podlayout.Blocked {
 			select {
 			case p.found <- struct{}{}:
 			default:

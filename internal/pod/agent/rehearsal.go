@@ -15,13 +15,13 @@ const rehearsalDelay = 100 * time.Millisecond
 // command, which would otherwise pay for every first use: page faults, codecs and buffers.
 func (a *Agent) rehearse() {
 	a.mutex.Lock()
-	claimed := a.owner != nil
+	assigned := a.owner != nil
 	a.mutex.Unlock()
-	if claimed {
+	if assigned {
 		return
 	}
 	order := &agentapi.Order{Kind: &agentapi.Order_Start{Start: &agentapi.Start{
-		Run: &agentapi.RunRef{Uid: "rehearsal"}, Claim: &agentapi.Claim{Owner: &agentapi.Owner{}},
+		Run: &agentapi.RunRef{Uid: "rehearsal"}, Assign: &agentapi.Assign{Owner: &agentapi.Owner{}},
 		Command: []string{"/proc/self/exe", "--version"}, TimeoutMillis: 10_000, HeadBytes: 100,
 	}}}
 	encoded, _ := proto.Marshal(order)

@@ -8,14 +8,15 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/execution"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/capture"
 )
 
 const (
 	// snapshotDelay is short enough to catch what a command prints just before it exhausts the memory
 	// and takes the container with it, and long enough that a quick command sends only its result.
 	snapshotDelay = 10 * time.Millisecond
-	// snapshotBytesPerSecond spaces out large snapshots.
-	snapshotBytesPerSecond = 200_000
+	// All runs of a pod share these: how much their snapshots hold, and how fast they are renewed.
+	snapshotBytes, snapshotBytesPerSecond = 1 << 20, 200_000
 )
 
 // run is a run that the agent holds. Its fields other than report never change.
@@ -38,7 +39,7 @@ func (a *Agent) start(order *agentapi.Start) {
 	if a.knows(ref) {
 		return
 	}
-	if refusal := a.claim(order.GetClaim()); refusal != "" {
+	if refusal := a.assign(order.GetAssign()); refusal != "" {
 		a.holdUnstarted(ref, agentapi.Ending_REFUSED, refusal)
 		return
 	}
@@ -103,8 +104,8 @@ func (a *Agent) sendSnapshots(held *run) {
 		}
 		output := held.execution.NextOutput()
 		snapshot := held.execution.Snapshot()
-		a.publish(held, snapshot)
-		due := time.Now().Add(time.Duration(proto.Size(snapshot)) * time.Second / snapshotBytesPerSecond)
+		sharing := a.publish(held, snapshot)
+		due := time.Now().Add(time.Duration(sharing*proto.Size(snapshot)) * time.Second / snapshotBytesPerSecond)
 		select {
 		case <-held.ended:
 			return
@@ -114,13 +115,21 @@ func (a *Agent) sendSnapshots(held *run) {
 	}
 }
 
-func (a *Agent) publish(held *run, snapshot *agentapi.Report) {
+// publish returns among how many runs it has shared the room.
+func (a *Agent) publish(held *run, snapshot *agentapi.Report) (sharing int) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	sharing = max(1, a.busy)
+	for _, stream := range []*agentapi.Excerpt{snapshot.GetStdout(), snapshot.GetStderr()} {
+		if share := snapshotBytes / sharing / 2; len(stream.GetHead())+len(stream.GetTail()) > share {
+			stream.Shrink(capture.Limit{Head: share / 2, Tail: share / 2})
+		}
+	}
 	if held.report.GetEnding() == nil {
 		held.report = snapshot
 		a.announce(snapshot.GetRun().GetUid())
 	}
+	return sharing
 }
 
 func (a *Agent) release(order *agentapi.Release) {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/tls"
 	"io"
 	"log"
@@ -9,12 +10,15 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/commandrun/commandrun/internal/pod/execution"
 	"github.com/commandrun/commandrun/internal/pod/files"
 	"github.com/commandrun/commandrun/internal/pod/install"
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
@@ -22,11 +26,10 @@ import (
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
-// logBounds is how much full output a pod keeps.
-var logBounds = spool.Bounds{
-	Layout:    spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20},
-	DiskBytes: 256 << 20,
-	Retained:  256,
+// logBounds is how much full output a pod keeps. That counts against its disk limit, if it has one.
+func logBounds(diskLimit int64) spool.Bounds {
+	const most = 256 << 20
+	return spool.Bounds{Layout: spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20}, DiskBytes: min(most, cmp.Or(diskLimit/4, most)), Retained: 256}
 }
 
 // Serve runs the agent of an installed pod until the pod is deleted.
@@ -44,10 +47,19 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	if err != nil {
 		return err
 	}
-	agent, err := assemble(root)
+	supervisor, err := process.NewSupervisor()
 	if err != nil {
 		return err
 	}
+	agent, err := assemble(root, supervisor)
+	if err != nil {
+		return err
+	}
+	listener = healthListener{listener, func() {
+		agent.mutex.Lock()
+		defer agent.mutex.Unlock()
+		supervisor.IsBusy()
+	}}
 	time.AfterFunc(rehearsalDelay, agent.rehearse)
 	failed := make(chan error, 1)
 	go func() {
@@ -65,11 +77,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	}
 }
 
-func assemble(root install.Root) (*Agent, error) {
-	supervisor, err := process.NewSupervisor()
-	if err != nil {
-		return nil, err
-	}
+func assemble(root install.Root, supervisor *process.Supervisor) (*Agent, error) {
 	supervisor.Warm()
 	containerDir, err := os.Getwd()
 	if err != nil {
@@ -77,9 +85,16 @@ func assemble(root install.Root) (*Agent, error) {
 	}
 	dirs := execution.Dirs{
 		Container: containerDir, Workspace: root.Path(podlayout.WorkspaceDir), Home: root.Path(podlayout.HomeDir),
-		State: root.Path(podlayout.StateDir), Cgroup: root.Path("/sys/fs/cgroup"),
+		State: root.Path(podlayout.StateDir),
 	}
-	return New(execution.NewHost(supervisor, dirs, os.Environ()), spool.NewStore(dirs.State, logBounds), root.ConsumeFreshness()), nil
+	fresh := root.ConsumeFreshness()
+	bounds := limits.Config{
+		Cgroup: limits.Cgroup(root.Path("/sys/fs/cgroup")), MaxTasks: limits.DefaultMaxTasks,
+		DiskPaths: strings.Split(os.Getenv(podlayout.DiskPathsVariable), "\n"), HasFiles: !fresh,
+	}
+	// Without a number there is no limit to keep.
+	bounds.DiskBytes, _ = strconv.ParseInt(os.Getenv(podlayout.DiskLimitVariable), 10, 64)
+	return New(execution.NewHost(supervisor, dirs, bounds, os.Environ()), spool.NewStore(dirs.State, logBounds(bounds.DiskBytes)), fresh), nil
 }
 
 // NewServer returns the HTTP server of an agent.

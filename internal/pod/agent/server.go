@@ -2,11 +2,16 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"connectrpc.com/connect"
 
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
@@ -41,8 +46,26 @@ func (a *Agent) asOwner(next http.Handler) http.Handler {
 			defer a.mutex.Unlock()
 			a.endActivity()
 		}()
+		if request.Method == http.MethodPut {
+			upload := &guardedBody{ReadCloser: request.Body}
+			defer a.host.Guard.Watch("", func(limits.Resource) { upload.diskIsFull.Store(true) })()
+			request.Body = upload
+		}
 		next.ServeHTTP(response, request)
 	})
+}
+
+// guardedBody fails an upload before it takes the pod past its disk limit.
+type guardedBody struct {
+	io.ReadCloser
+	diskIsFull atomic.Bool
+}
+
+func (b *guardedBody) Read(buffer []byte) (int, error) {
+	if b.diskIsFull.Load() {
+		return 0, fmt.Errorf("the pod is near its disk limit, past which it would be evicted: %w", syscall.ENOSPC)
+	}
+	return b.ReadCloser.Read(buffer)
 }
 
 func (a *Agent) beginTransfer(owner string) bool {

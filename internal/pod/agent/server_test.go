@@ -99,7 +99,7 @@ var _ = It("serves files only for its own workspace, which is not idle meanwhile
 	}))
 	m := f.connect()
 	Expect(f.get("/files/a", "").status).To(Equal(http.StatusServiceUnavailable))
-	m.send(&agentapi.Order{Kind: &agentapi.Order_Claim{Claim: workspace}})
+	m.send(&agentapi.Order{Kind: &agentapi.Order_Assign{Assign: workspace}})
 	Eventually(m.status).Should(HaveField("Owner", Not(BeNil())))
 	Expect(f.get("/files/a", "other").status).To(Equal(http.StatusServiceUnavailable))
 	Expect(f.get("/files/a", "ws").status).To(Equal(http.StatusOK))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/pod/agent"
 	"github.com/commandrun/commandrun/internal/pod/execution"
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
@@ -34,7 +35,7 @@ func TestAgent(t *testing.T) {
 
 var (
 	supervisor *process.Supervisor
-	workspace  = &agentapi.Claim{Owner: &agentapi.Owner{Uid: "ws", Name: "ws", Workspace: true}}
+	workspace  = &agentapi.Assign{Owner: &agentapi.Owner{Uid: "ws", Name: "ws", Workspace: true}}
 )
 
 var _ = BeforeSuite(func() {
@@ -51,9 +52,9 @@ type fixture struct {
 
 func newAgent(fresh bool, files http.Handler) *fixture {
 	temp := GinkgoT().TempDir
-	f := &fixture{dirs: execution.Dirs{Container: "/", Workspace: temp(), Home: temp(), State: temp(), Cgroup: temp()}}
+	f := &fixture{dirs: execution.Dirs{Container: "/", Workspace: temp(), Home: temp(), State: temp()}}
 	bounds := spool.Bounds{Layout: spool.Layout{Memory: 1 << 10, Head: 1 << 20, Window: 1 << 10}, DiskBytes: 64 << 20, Retained: 4}
-	f.Agent = agent.New(execution.NewHost(supervisor, f.dirs, nil), spool.NewStore(f.dirs.State, bounds), fresh)
+	f.Agent = agent.New(execution.NewHost(supervisor, f.dirs, limits.Config{Cgroup: limits.Cgroup(temp())}, nil), spool.NewStore(f.dirs.State, bounds), fresh)
 	f.server = httptest.NewUnstartedServer(f.Handler(files))
 	f.server.EnableHTTP2 = true
 	f.server.StartTLS()
@@ -126,7 +127,7 @@ func (m *manager) send(order *agentapi.Order) {
 }
 
 func (m *manager) start(uid, script string, changes ...func(*agentapi.Start)) {
-	order := &agentapi.Start{Run: &agentapi.RunRef{Uid: uid}, Claim: workspace, Script: script, TimeoutMillis: 120_000, HeadBytes: 1 << 18, Spool: true}
+	order := &agentapi.Start{Run: &agentapi.RunRef{Uid: uid}, Assign: workspace, Script: script, TimeoutMillis: 120_000, HeadBytes: 1 << 18, Spool: true}
 	for _, change := range changes {
 		change(order)
 	}

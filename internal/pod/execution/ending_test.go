@@ -99,6 +99,15 @@ var _ = Describe("a background process", func() {
 		Expect(alive(result)).To(BeEmpty())
 	})
 
+	It("that is kept needs no shepherd", func() {
+		result := run(&order{Script: `sleep 300 & echo $! $PPID`, KeepBackground: true})
+		sleeper := alive(result)[0]
+		DeferCleanup(syscall.Kill, sleeper, syscall.SIGKILL)
+		Eventually(func() []int { return alive(result) }).Should(ConsistOf(sleeper))
+		Expect(run(&order{Script: `kill -9 $PPID; sleep 300`, TimeoutMillis: 300}).GetEnding().GetCause()).To(Equal(agentapi.Ending_DEADLINE))
+		Expect(alive(result)).To(ConsistOf(sleeper))
+	})
+
 	It("that is kept can go on writing, and is reaped", func() {
 		result := run(&order{Script: `(until [ -e go ]; do sleep 0.01; done; seq 200000 && touch wrote) & echo $!`, KeepBackground: true})
 		writeFile("go", "", 0o600)
@@ -110,7 +119,7 @@ var _ = Describe("a background process", func() {
 
 var _ = DescribeTable("out of memory",
 	func(file, text string, cause agentapi.Ending_Cause, detail string) {
-		counter := filepath.Join(dirs.Cgroup, file)
+		counter := filepath.Join(string(bounds.Cgroup), file)
 		Expect(os.MkdirAll(filepath.Dir(counter), 0o700)).To(Succeed())
 		Expect(os.WriteFile(counter, []byte("oom_kill_disable 0\noom_kill 1\n"), 0o600)).To(Succeed())
 		result := run(&order{Script: text, Env: []*agentapi.Variable{{Name: "COUNTER", Value: []byte(counter)}}})

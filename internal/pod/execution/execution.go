@@ -6,12 +6,14 @@ import (
 	"cmp"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
@@ -25,6 +27,8 @@ type Execution struct {
 	stdout, stderr *stream
 	stops          chan agentapi.Ending_Cause
 	tree           atomic.Pointer[process.Tree]
+	// blamed is the limit that the command was about to pass, if any.
+	blamed atomic.Pointer[agentapi.Ending_Cause]
 
 	mutex sync.Mutex
 	// started is provisional until the command is executed: getting that far is not on its clock.
@@ -103,31 +107,63 @@ func (e *Execution) times() (started, lastOutput time.Time) {
 }
 
 func (e *Execution) execute() *agentapi.Ending {
-	killsBefore := process.OutOfMemoryKills(e.host.dirs.Cgroup)
+	ending, err := e.attempt()
+	if failure, failed := errors.AsType[*process.StartError](err); failed && failure.AtProcessLimit && e.host.Guard.MakeRoom() {
+		e.stdout.reopen()
+		e.stderr.reopen()
+		ending, err = e.attempt()
+	}
+	if err != nil {
+		ending = failedStart(err)
+	}
+	if news := e.host.news.Swap(nil); news != nil {
+		ending.Detail = strings.TrimPrefix(ending.GetDetail()+". "+*news, ". ")
+	}
+	return ending
+}
+
+// attempt returns an error only if the command certainly did not run.
+func (e *Execution) attempt() (*agentapi.Ending, error) {
+	killsBefore := e.host.Cgroup.OOMKills()
 	tree, err := e.start()
 	if err != nil {
 		_ = e.seal()
-		return failedStart(err)
+		return nil, err
 	}
 	e.noteStart(tree)
 	defer tree.Release()
 	defer e.tree.Store(nil)
 
-	finishSampling := e.sample()
+	finishSampling, finishWatching := e.sample(), e.host.Guard.Watch(e.order.GetRun().GetUid(), e.blame)
 	ending := &agentapi.Ending{Cause: e.awaitEnd(tree)}
 	ending.Waits = finishSampling()
 	e.windUp(tree, ending)
+	finishWatching()
 
 	exit, usage := tree.Outcome()
 	ending.CpuMillis, ending.PeakMemoryBytes = usage.CPU.Milliseconds(), usage.PeakMemoryBytes
 	if _, failed := errors.AsType[*process.StartError](exit.Err); failed {
-		return failedStart(exit.Err)
+		return nil, exit.Err
 	}
 	recordExit(ending, exit, tree.Begun)
-	if ending.GetCause() == agentapi.Ending_EXITED && ending.GetExitCode() != 0 && process.OutOfMemoryKills(e.host.dirs.Cgroup) > killsBefore {
+	switch blamed := e.blamed.Load(); {
+	case ending.GetCause() != agentapi.Ending_EXITED:
+	case blamed != nil:
+		ending.Cause = *blamed
+	case ending.GetExitCode() != 0 && e.host.Cgroup.OOMKills() > killsBefore:
 		blameMemory(ending)
 	}
-	return ending
+	return ending, nil
+}
+
+var limitCauses = map[limits.Resource]agentapi.Ending_Cause{
+	limits.Memory: agentapi.Ending_OUT_OF_MEMORY, limits.Disk: agentapi.Ending_DISK_LIMIT, limits.Processes: agentapi.Ending_PROCESS_LIMIT,
+}
+
+// blame comes before the guard's kill, so that the command's death is not taken for its own doing.
+func (e *Execution) blame(lacking limits.Resource) {
+	e.blamed.CompareAndSwap(nil, new(limitCauses[lacking]))
+	e.Stop(limitCauses[lacking])
 }
 
 func (e *Execution) start() (*process.Tree, error) {
@@ -181,11 +217,15 @@ func (e *Execution) nextDeadline() (time.Time, agentapi.Ending_Cause) {
 func (e *Execution) windUp(tree *process.Tree, ending *agentapi.Ending) {
 	var ended bool
 	var readErr error
-	if cause := ending.GetCause(); cause == agentapi.Ending_EXITED {
+	switch cause := ending.GetCause(); {
+	case e.blamed.Load() != nil:
+		ended = tree.Kill()
+		readErr = e.seal()
+	case cause == agentapi.Ending_EXITED:
 		ending.BackgroundProcesses = int32(tree.Settle())
 		readErr = e.seal()
 		ended = e.order.GetKeepBackground() || tree.Kill()
-	} else {
+	default:
 		if cause == agentapi.Ending_DEADLINE || cause == agentapi.Ending_IDLE {
 			ending.Processes = e.Processes(maxRecordedProcesses)
 		}

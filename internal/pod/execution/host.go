@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/user"
@@ -8,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/capture"
@@ -20,25 +23,29 @@ import (
 // Dirs are the places in the container that executions use.
 type Dirs struct {
 	// Container is the container's own working directory.
-	Container                      string
-	Workspace, Home, State, Cgroup string
+	Container              string
+	Workspace, Home, State string
 }
 
 // Host is what all executions in one container share.
 type Host struct {
-	// OOMKillsContainer is set where the kernel ends all of the container when it runs out of memory.
-	OOMKillsContainer bool
+	Cgroup limits.Cgroup
+	Guard  *limits.Guard
 
 	supervisor *process.Supervisor
 	dirs       Dirs
 	variables  map[string]string
 	secrets    secretSet
+	// news is what the next result must tell: that processes were killed which no run accounts for.
+	news atomic.Pointer[string]
 }
 
 // NewHost lays the container's environment over presets that keep tools from waiting for a person.
-func NewHost(supervisor *process.Supervisor, dirs Dirs, containerEnv []string) *Host {
+func NewHost(supervisor *process.Supervisor, dirs Dirs, bounds limits.Config, containerEnv []string) *Host {
 	h := &Host{supervisor: supervisor, dirs: dirs, variables: presets(dirs), secrets: secretSet{holders: map[string]int{}}}
-	h.OOMKillsContainer = process.OOMKillsContainer(dirs.Cgroup)
+	h.Cgroup, h.Guard = bounds.Cgroup, limits.NewGuard(bounds, supervisor, func(name string, lacking limits.Resource) {
+		h.news.Store(new(fmt.Sprintf("The pod ran out of %s, so `%s`, which an earlier command left running, was killed", lacking, h.redact(name, maxCommandBytes))))
+	})
 	var secrets []*agentapi.Variable
 	for _, variable := range containerEnv {
 		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, podlayout.SecretCopyPrefix) {
@@ -47,6 +54,8 @@ func NewHost(supervisor *process.Supervisor, dirs Dirs, containerEnv []string) *
 			h.variables[name] = value
 		}
 	}
+	delete(h.variables, podlayout.DiskLimitVariable)
+	delete(h.variables, podlayout.DiskPathsVariable)
 	h.secrets.hold(secrets)
 	// A forced user gets "/" from the runtime, or another user's home from the image.
 	if home := h.variables["HOME"]; home == "/" || unix.Access(home, unix.W_OK) != nil {
@@ -79,7 +88,7 @@ func (h *Host) environment(order *agentapi.Start, dir string) []string {
 	for _, variable := range order.GetEnv() {
 		variables[variable.GetName()] = string(variable.GetValue())
 	}
-	delete(variables, process.MarkerVariable)
+	delete(variables, agentapi.MarkerVariable)
 	env := make([]string, 0, len(variables))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		env = append(env, name+"="+variables[name])
@@ -91,7 +100,7 @@ func (h *Host) workingDir(order *agentapi.Start) string {
 	switch dir := order.GetWorkingDir(); {
 	case filepath.IsAbs(dir):
 		return dir
-	case order.GetClaim().GetOwner().GetWorkspace() || h.dirs.Container == "/":
+	case order.GetAssign().GetOwner().GetWorkspace() || h.dirs.Container == "/":
 		return filepath.Join(h.dirs.Workspace, dir)
 	default:
 		return filepath.Join(h.dirs.Container, dir)

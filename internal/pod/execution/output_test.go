@@ -52,7 +52,7 @@ var _ = Describe("a secret", func() {
 	})
 
 	It("is masked when the container got it, whose copy commands do not see", func() {
-		host = execution.NewHost(supervisor, dirs, []string{"T=hunter2-token", podlayout.SecretCopyPrefix + "0=hunter2-token"})
+		host = execution.NewHost(supervisor, dirs, bounds, []string{"T=hunter2-token", podlayout.SecretCopyPrefix + "0=hunter2-token"})
 		Expect(run(script(`env | grep hunter`))).To(succeedWith("T=***\n"))
 	})
 

@@ -39,13 +39,13 @@ var _ = Describe("a command's place", func() {
 	It("is the workspace, or the container's own directory outside a workspace", func() {
 		Expect(run(command("pwd"))).To(succeedWith(dirs.Workspace + "\n"))
 		dirs.Container = "/usr"
-		host = execution.NewHost(supervisor, dirs, nil)
+		host = execution.NewHost(supervisor, dirs, bounds, nil)
 		Expect(run(&order{Command: []string{"pwd"}, WorkingDir: "share"})).To(succeedWith("/usr/share\n"))
-		Expect(run(&order{Command: []string{"pwd"}, Claim: &agentapi.Claim{Owner: &agentapi.Owner{Workspace: true}}})).To(succeedWith(dirs.Workspace + "\n"))
+		Expect(run(&order{Command: []string{"pwd"}, Assign: &agentapi.Assign{Owner: &agentapi.Owner{Workspace: true}}})).To(succeedWith(dirs.Workspace + "\n"))
 	})
 
 	It("has a home in place of the runtime's /", func() {
-		host = execution.NewHost(supervisor, dirs, []string{"HOME=/", "PAGER=less"})
+		host = execution.NewHost(supervisor, dirs, bounds, []string{"HOME=/", "PAGER=less"})
 		Expect(run(script(`echo $HOME $PAGER`))).To(succeedWith(dirs.Home + " less\n"))
 	})
 

@@ -76,6 +76,11 @@ func (s *stream) drain(pipe *os.File) {
 	}()
 }
 
+// reopen readies a sealed stream that has carried nothing for another pipe.
+func (s *stream) reopen() {
+	s.pipe, s.sealed, s.err = nil, make(chan struct{}), nil
+}
+
 // discard goes on reading after the run, so that a kept process neither blocks nor gets SIGPIPE.
 func discard(pipe *os.File, conn syscall.RawConn) {
 	_ = pump(conn, func(int, []byte) {})

@@ -14,6 +14,7 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/commandrun/commandrun/internal/pod/execution"
+	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
@@ -36,6 +37,7 @@ func TestExecution(t *testing.T) {
 var (
 	supervisor *process.Supervisor
 	dirs       execution.Dirs
+	bounds     limits.Config
 	host       *execution.Host
 )
 
@@ -47,8 +49,9 @@ var _ = BeforeSuite(func() {
 
 var _ = BeforeEach(func() {
 	temp := GinkgoT().TempDir
-	dirs = execution.Dirs{Container: "/", Workspace: temp(), Home: temp(), State: temp(), Cgroup: temp()}
-	host = execution.NewHost(supervisor, dirs, nil)
+	dirs = execution.Dirs{Container: "/", Workspace: temp(), Home: temp(), State: temp()}
+	bounds = limits.Config{Cgroup: limits.Cgroup(temp())}
+	host = execution.NewHost(supervisor, dirs, bounds, nil)
 })
 
 type order = agentapi.Start

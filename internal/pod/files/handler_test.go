@@ -78,6 +78,24 @@ var _ = Describe("The handler", func() {
 		Expect(ask("GET", "/files/list", "dir", "")).To(HaveHTTPBody(MatchJSON("[]")))
 	})
 
+	It("lists a directory in pages, however far into it they lie", func() {
+		var names []string
+		for number := range 57 {
+			names = append(names, fmt.Sprintf("%02d", number))
+			Expect(os.WriteFile(at("dir/"+names[number]), nil, 0o600)).To(Succeed())
+		}
+		root, err := os.OpenRoot(at("dir"))
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(root.Close)
+		for offset := range 70 {
+			page, total, err := pageOfNames(root, offset, 4, 10)
+			Expect(total, err).To(Equal(57))
+			Expect(strings.Join(page, " ")).To(Equal(strings.Join(names[min(offset, 57):min(offset+4, 57)], " ")), "from %d", offset)
+		}
+		Expect(ask("GET", "/files/list?offset=56&limit=9", "dir", "")).To(HaveHTTPBody(MatchRegexp(`^{"entries":\[{"name":"56"[^{]*\],"total":57}`)))
+		Expect(ask("GET", "/files/list?limit=0", "dir", "")).To(HaveHTTPStatus(http.StatusBadRequest))
+	})
+
 	It("copies a directory into a new one", func() {
 		packed := ask("GET", "/files/tar", ".", "").Body.String()
 		Expect(ask("PUT", "/files/tar", "new/copy/", packed)).To(HaveHTTPBody(MatchJSON(`{"skipped": ["pipe"]}`)))

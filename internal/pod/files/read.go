@@ -40,12 +40,15 @@ func (g guard) stat(response http.ResponseWriter, _ *http.Request, path string) 
 	return json.NewEncoder(response).Encode(describe(held.info))
 }
 
-func (g guard) list(response http.ResponseWriter, _ *http.Request, path string) error {
+func (g guard) list(response http.ResponseWriter, request *http.Request, path string) error {
 	root, _, err := g.openDirectory(path)
 	if err != nil {
 		return err
 	}
 	defer closeQuietly(root)
+	if query := request.URL.Query(); query.Has(streamapi.ParamLimit) {
+		return writePage(response, root, query)
+	}
 	directory, err := root.Open(".")
 	if err != nil {
 		return err
@@ -63,15 +66,11 @@ func writeEntries(to io.Writer, root *os.Root, directory *os.File) error {
 	encoder, separator := json.NewEncoder(to), ""
 	_, _ = io.WriteString(to, "[")
 	err := archive.EachName(directory, func(name string) error {
-		info, err := root.Lstat(name)
+		entry, err := describeEntry(root, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
-		}
-		entry := describe(info)
-		if entry.Type == streamapi.TypeSymlink {
-			entry.Target, _ = root.Readlink(name)
 		}
 		_, _ = io.WriteString(to, separator)
 		separator = ","
@@ -81,6 +80,18 @@ func writeEntries(to io.Writer, root *os.Root, directory *os.File) error {
 		_, err = io.WriteString(to, "]\n")
 	}
 	return err
+}
+
+func describeEntry(root *os.Root, name string) (streamapi.FileInfo, error) {
+	info, err := root.Lstat(name)
+	if err != nil {
+		return streamapi.FileInfo{}, err
+	}
+	entry := describe(info)
+	if entry.Type == streamapi.TypeSymlink {
+		entry.Target, _ = root.Readlink(name)
+	}
+	return entry, nil
 }
 
 func describe(info fs.FileInfo) streamapi.FileInfo {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 const (
@@ -23,19 +25,8 @@ const (
 // rejections are how filters and routers answer. Any other error is the pod's own.
 var rejections = []error{unix.ECONNREFUSED, unix.EHOSTUNREACH, unix.ENETUNREACH, unix.EPERM, unix.EACCES, unix.EAFNOSUPPORT}
 
-// Outcome is what became of the connections.
-type Outcome string
-
-// The outcomes.
-const (
-	// Reached means that one of the addresses took a connection.
-	Reached Outcome = "reached"
-	// Blocked means that none did.
-	Blocked Outcome = "blocked"
-)
-
 // Await tries the addresses until the outcome is the wanted one or ctx ends, and returns the last.
-func Await(ctx context.Context, wanted Outcome, addresses []string) (Outcome, error) {
+func Await(ctx context.Context, wanted podlayout.ProbeOutcome, addresses []string) (podlayout.ProbeOutcome, error) {
 	targets := make([]netip.AddrPort, len(addresses))
 	for index, address := range addresses {
 		var err error
@@ -61,7 +52,7 @@ func Await(ctx context.Context, wanted Outcome, addresses []string) (Outcome, er
 
 // try asks the kernel itself. A net.Dialer reports a timeout if its goroutine was late, even though the
 // connection has been made.
-func try(targets []netip.AddrPort) (Outcome, error) {
+func try(targets []netip.AddrPort) (podlayout.ProbeOutcome, error) {
 	var pending []unix.PollFd
 	defer func() {
 		for _, socket := range pending {
@@ -78,10 +69,10 @@ func try(targets []netip.AddrPort) (Outcome, error) {
 			}
 		}
 		if connected, err := awaitConnect(pending); err != nil || connected {
-			return Reached, err
+			return podlayout.Reached, err
 		}
 	}
-	return Blocked, nil
+	return podlayout.Blocked, nil
 }
 
 func beginConnect(target netip.AddrPort) (int, error) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/commandrun/commandrun/internal/pod/probe"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 func TestProbe(t *testing.T) {
@@ -28,17 +29,17 @@ func listen() *net.TCPListener {
 	return listener.(*net.TCPListener)
 }
 
-func once(addresses ...string) (probe.Outcome, error) {
+func once(addresses ...string) (podlayout.ProbeOutcome, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	return probe.Await(ctx, probe.Blocked, addresses)
+	return probe.Await(ctx, podlayout.Blocked, addresses)
 }
 
 var _ = Describe("a port", func() {
 	It("is reached if any of its addresses takes a connection", func() {
 		open, closed := listen(), listen()
 		Expect(closed.Close()).To(Succeed())
-		Expect(once(closed.Addr().String(), open.Addr().String())).To(Equal(probe.Reached))
+		Expect(once(closed.Addr().String(), open.Addr().String())).To(Equal(podlayout.Reached))
 	})
 
 	It("is blocked as soon as connections are rejected", func(ctx SpecContext) {
@@ -47,7 +48,7 @@ var _ = Describe("a port", func() {
 			_, _ = listener.Accept()
 			_ = listener.Close()
 		}()
-		Expect(probe.Await(ctx, probe.Blocked, []string{listener.Addr().String()})).To(Equal(probe.Blocked))
+		Expect(probe.Await(ctx, podlayout.Blocked, []string{listener.Addr().String()})).To(Equal(podlayout.Blocked))
 	})
 
 	It("is blocked when packets are dropped without a word", func() {
@@ -58,7 +59,7 @@ var _ = Describe("a port", func() {
 			dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 			Expect(unix.SetsockoptSockFprog(int(socket), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll)).To(Succeed())
 		})).To(Succeed())
-		Expect(once(listener.Addr().String())).To(Equal(probe.Blocked))
+		Expect(once(listener.Addr().String())).To(Equal(podlayout.Blocked))
 	})
 
 	It("is not called blocked for want of an address", func() {

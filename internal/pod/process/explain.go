@@ -29,26 +29,30 @@ func (l *launch) explain(errno syscall.Errno) *StartError {
 		}
 	case unix.EACCES:
 		if info, err := os.Stat(l.absolute(l.request.Path)); err == nil && info.IsDir() {
-			return &StartError{ExitNotExecutable, program + " is a directory, not a program"}
+			return &StartError{ExitCode: ExitNotExecutable, Cause: program + " is a directory, not a program"}
 		}
-		return &StartError{ExitNotExecutable, fmt.Sprintf("%s is not executable by user %d: run chmod +x on it, or pass it to its interpreter", program, os.Getuid())}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("%s is not executable by user %d: run chmod +x on it, or pass it to its interpreter", program, os.Getuid())}
 	case unix.E2BIG:
-		return &StartError{ExitNotExecutable, fmt.Sprintf("an argument or variable is too long: Linux takes less than %d bytes for each; pass it as spec.stdin or in spec.script", maxArgumentBytes)}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("an argument or variable is too long: Linux takes less than %d bytes for each; pass it as spec.stdin or in spec.script", maxArgumentBytes)}
 	case unix.EINVAL:
 		if place := l.findNUL(); place != "" {
-			return &StartError{ExitNotExecutable, place + " holds a NUL byte, which Linux cannot pass to a program: encode it, for example as base64"}
+			return &StartError{ExitCode: ExitNotExecutable, Cause: place + " holds a NUL byte, which Linux cannot pass to a program: encode it, for example as base64"}
 		}
 	case unix.EAGAIN, unix.ENOMEM:
-		return &StartError{Cause: explainFork(errno)}
+		return explainFork(errno)
 	}
-	return &StartError{ExitNotExecutable, fmt.Sprintf("cannot execute %s: %v", program, errno)}
+	return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("cannot execute %s: %v", program, errno)}
 }
 
-func explainFork(err error) string {
-	if errors.Is(err, unix.EAGAIN) {
-		return "cannot start a process, because the pod is at its process limit: end the background processes in it"
+func explainFork(err error) *StartError {
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return &StartError{Cause: "cannot start a process, because the pod is at its process limit", AtProcessLimit: true}
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return &StartError{Cause: "cannot start a process, because another command keeps stopping every process in the pod"}
+	default:
+		return &StartError{Cause: fmt.Sprintf("cannot start a process: %v", err), AtProcessLimit: errors.Is(err, errShepherdDied)}
 	}
-	return fmt.Sprintf("cannot start a process: %v", err)
 }
 
 func (l *launch) findNUL() string {
@@ -82,11 +86,11 @@ func (l *launch) explainFormat(program string) *StartError {
 		}
 		return cause
 	case strings.HasPrefix(firstLine, byteOrderMark):
-		return &StartError{ExitNotExecutable, program + " starts with a byte order mark (BOM), which hides its #! line: save it as UTF-8 without one"}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: program + " starts with a byte order mark (BOM), which hides its #! line: save it as UTF-8 without one"}
 	case bytes.IndexByte(start, 0) >= 0:
-		return &StartError{ExitNotExecutable, program + " is not a Linux program: build it for linux/" + runtime.GOARCH}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: program + " is not a Linux program: build it for linux/" + runtime.GOARCH}
 	default:
-		return &StartError{ExitNotExecutable, program + " has no #! line: add one, or pass the file to its interpreter"}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: program + " has no #! line: add one, or pass the file to its interpreter"}
 	}
 }
 
@@ -101,7 +105,7 @@ func (l *launch) explainBinary(program string, binary *elf.File) *StartError {
 		architecture = binary.Machine.String()
 	}
 	if architecture != runtime.GOARCH {
-		return &StartError{ExitNotExecutable, fmt.Sprintf("%s is built for the %s architecture and this node is %s: use a matching build or image", program, architecture, runtime.GOARCH)}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("%s is built for the %s architecture and this node is %s: use a matching build or image", program, architecture, runtime.GOARCH)}
 	}
 	for _, segment := range binary.Progs {
 		if segment.Type != elf.PT_INTERP {
@@ -109,7 +113,7 @@ func (l *launch) explainBinary(program string, binary *elf.File) *StartError {
 		}
 		name, _ := io.ReadAll(io.LimitReader(segment.Open(), unix.PathMax))
 		if loader := unix.ByteSliceToString(name); l.search(loader) == "" {
-			return &StartError{ExitNotFound, fmt.Sprintf("%s needs the loader %s, which the image lacks: link it statically, or use an image with the same C library", program, l.quote(loader))}
+			return &StartError{ExitCode: ExitNotFound, Cause: fmt.Sprintf("%s needs the loader %s, which the image lacks: link it statically, or use an image with the same C library", program, l.quote(loader))}
 		}
 	}
 	return nil

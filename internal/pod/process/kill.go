@@ -9,6 +9,7 @@ import (
 const (
 	// killPatience is how long Kill waits for processes that SIGKILL does not end at once.
 	killPatience = 10 * time.Second
+	killPause    = 20 * time.Millisecond
 	// freezePasses bounds the chase after processes that fork while they are being stopped.
 	freezePasses = 16
 
@@ -43,12 +44,12 @@ func askToEnd(target int) {
 // Kill ends the whole tree at once, without forking. It reports whether the tree is empty.
 func (t *Tree) Kill() bool {
 	end := time.Now().Add(killPatience)
-	for pause := time.Millisecond; !t.empty.isSet() && time.Now().Before(end); pause = min(2*pause, 50*time.Millisecond) {
+	for !t.empty.isSet() && time.Now().Before(end) {
 		send(-t.leader(), unix.SIGKILL)
 		for target := range t.freeze() {
 			send(target, unix.SIGKILL)
 		}
-		t.empty.await(pause)
+		t.empty.await(killPause)
 	}
 	return t.empty.isSet()
 }

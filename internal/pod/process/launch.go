@@ -11,11 +11,13 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // Command is what to run: Args or Script.
 type Command struct {
-	// ID is unique, and reaches the command as MarkerVariable.
+	// ID is unique, and reaches the command as agentapi.MarkerVariable.
 	ID     string
 	Args   []string
 	Script string
@@ -40,6 +42,8 @@ type StartError struct {
 	// ExitCode is 0 when the fault is not the program's.
 	ExitCode int
 	Cause    string
+	// AtProcessLimit is set if the command might start once some processes have ended.
+	AtProcessLimit bool
 }
 
 func (e *StartError) Error() string { return e.Cause }
@@ -55,7 +59,7 @@ type launch struct {
 func prepare(command Command) (*launch, error) {
 	l := &launch{id: command.ID, redact: command.Redact, request: request{
 		Args: command.Args,
-		Env:  append(slices.Clip(command.Env), MarkerVariable+"="+command.ID),
+		Env:  append(slices.Clip(command.Env), agentapi.MarkerVariable+"="+command.ID),
 		Dir:  command.Dir,
 	}}
 	if err := l.checkDir(); err != nil {
@@ -104,13 +108,13 @@ func (l *launch) findProgram(name string) (string, error) {
 	const advice = "spec.command is a program and its arguments, and no shell reads it"
 	switch {
 	case strings.HasSuffix(name, "\r"):
-		return "", &StartError{ExitNotFound, fmt.Sprintf("%s was not found: it ends in a carriage return, left by CRLF line ends", l.quote(name))}
+		return "", &StartError{ExitCode: ExitNotFound, Cause: fmt.Sprintf("%s was not found: it ends in a carriage return, left by CRLF line ends", l.quote(name))}
 	case strings.ContainsAny(name, " \t\n|&;<>$*=`"):
-		return "", &StartError{ExitNotFound, fmt.Sprintf("%s was not found, and looks like a shell line: %s; put it in spec.script instead", l.quote(name), advice)}
+		return "", &StartError{ExitCode: ExitNotFound, Cause: fmt.Sprintf("%s was not found, and looks like a shell line: %s; put it in spec.script instead", l.quote(name), advice)}
 	case slices.Contains([]string{"cd", "export", "source", ".", "exit", "set", "ulimit", "umask", "type", "alias"}, name):
-		return "", &StartError{ExitNotFound, fmt.Sprintf("%q is built into the shell: %s; use spec.script instead", name, advice)}
+		return "", &StartError{ExitCode: ExitNotFound, Cause: fmt.Sprintf("%q is built into the shell: %s; use spec.script instead", name, advice)}
 	default:
-		return "", &StartError{ExitNotFound, l.notFound(name) + ": check the name, or use an image that has it"}
+		return "", &StartError{ExitCode: ExitNotFound, Cause: l.notFound(name) + ": check the name, or use an image that has it"}
 	}
 }
 

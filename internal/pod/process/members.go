@@ -3,10 +3,9 @@ package process
 import (
 	"iter"
 	"strings"
-)
 
-// MarkerVariable holds the command's ID in its environment.
-const MarkerVariable = "COMMANDRUN_UID"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
+)
 
 // members yields the tree's processes, zombies included, in the order of their PIDs. It reads /proc
 // as it goes, so that stopping early costs little even among thousands.
@@ -49,10 +48,21 @@ func (t *Tree) descends(process stat, known map[int]bool) bool {
 	return alive && moved.parent != process.parent && t.descends(moved, known)
 }
 
+// markerOf returns the ID of the command that an orphan came from, if that can be told.
+func (s *Supervisor) markerOf(orphan stat) string {
+	s.mutex.Lock()
+	id := s.keptSessions[orphan.session]
+	s.mutex.Unlock()
+	if id != "" {
+		return id
+	}
+	return lookUp(strings.Split(string(readProc(orphan.pid, "environ")), "\x00"), agentapi.MarkerVariable)
+}
+
 // ownsOrphan decides whose a process is when it has no shepherd above it. Its session or its
 // environment says; failing both, it belongs to the youngest shepherdless run that is older than it.
 func (t *Tree) ownsOrphan(orphan stat) bool {
-	marker := lookUp(strings.Split(string(readProc(orphan.pid, "environ")), "\x00"), MarkerVariable)
+	marker := t.supervisor.markerOf(orphan)
 	var owner *Tree
 	for _, tree := range t.supervisor.treesWhere(func(tree *Tree) bool { return tree.orphaned.Load() }) {
 		if int64(orphan.session) == tree.leaderPID.Load() || marker == tree.launch.id {

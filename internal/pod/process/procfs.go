@@ -23,6 +23,7 @@ const (
 type stat struct {
 	pid, parent, group, session int
 	name                        string
+	threads                     int
 	state                       byte
 	startTicks                  uint64
 }
@@ -34,7 +35,7 @@ func readStat(pid int) (process stat, alive bool) {
 	if nameEnd < nameStart {
 		return stat{}, false
 	}
-	const state, parent, group, session, startTime = 0, 1, 2, 3, 19
+	const state, parent, group, session, threads, startTime = 0, 1, 2, 3, 17, 19
 	fields := strings.Fields(string(line[nameEnd+1:]))
 	if len(fields) <= startTime {
 		return stat{}, false
@@ -43,6 +44,7 @@ func readStat(pid int) (process stat, alive bool) {
 	process.parent, _ = strconv.Atoi(fields[parent])
 	process.group, _ = strconv.Atoi(fields[group])
 	process.session, _ = strconv.Atoi(fields[session])
+	process.threads, _ = strconv.Atoi(fields[threads])
 	process.startTicks, _ = strconv.ParseUint(fields[startTime], 10, 64)
 	return process, true
 }

@@ -35,16 +35,19 @@ func (s *Supervisor) reap() {
 		if err != nil || child.pid == 0 {
 			break
 		}
-		s.collect(int(child.pid))
+		s.collect(child)
 	}
 	for _, tree := range s.treesWhere(func(tree *Tree) bool { return tree.orphaned.Load() }) {
 		tree.noteIfEmpty()
 	}
+	s.sweepSoon()
 }
 
-func (s *Supervisor) collect(pid int) {
+func (s *Supervisor) collect(child childInfo) {
+	const stopped = 5 // CLD_STOPPED
+	pid := int(child.pid)
 	isShepherd := s.isShepherd(pid)
-	if !isShepherd {
+	if !isShepherd && child.code != stopped {
 		s.learnLeaders()
 	}
 	var status unix.WaitStatus
@@ -61,12 +64,13 @@ func (s *Supervisor) collect(pid int) {
 // learnLeaders comes before an orphan is reaped, since that may be a command whose PID we have not heard
 // yet: the kernel hands us a dying shepherd's children a moment before the shepherd itself.
 func (s *Supervisor) learnLeaders() {
+	end := time.Now().Add(startPatience)
 	for _, tree := range s.treesWhere(func(tree *Tree) bool { return !tree.started.isSet() }) {
 		select {
 		case <-tree.started.done:
 		case <-tree.shepherd.silent:
 			tree.adopt()
-		case <-time.After(startPatience):
+		case <-time.After(time.Until(end)):
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (l *launch) chooseInterpreter(script string) ([]string, error) {
 		// /bin is tried too, since a run may set a PATH that has no shell on it.
 		shell := cmp.Or(l.search("bash"), l.search("/bin/bash"), l.search("sh"), l.search("/bin/sh"))
 		if shell == "" {
-			return nil, &StartError{ExitNotFound, "spec.script needs a shell, and the image has neither bash nor sh: use spec.command, a #! line or another image"}
+			return nil, &StartError{ExitCode: ExitNotFound, Cause: "spec.script needs a shell, and the image has neither bash nor sh: use spec.command, a #! line or another image"}
 		}
 		interpreter, body = []string{shell}, script
 	}
@@ -45,7 +45,7 @@ func (l *launch) chooseInterpreter(script string) ([]string, error) {
 		return nil, err
 	}
 	if isShell(interpreter) && hasCarriageReturns(body) {
-		return nil, &StartError{ExitNotExecutable, "the script has CRLF or CR line ends, and a shell takes each carriage return as part of a word: " + useLineFeeds}
+		return nil, &StartError{ExitCode: ExitNotExecutable, Cause: "the script has CRLF or CR line ends, and a shell takes each carriage return as part of a word: " + useLineFeeds}
 	}
 	return interpreter, nil
 }
@@ -64,11 +64,11 @@ func parseShebang(line string) []string {
 
 func (l *launch) checkInterpreter(interpreter []string) *StartError {
 	if strings.HasSuffix(interpreter[len(interpreter)-1], "\r") {
-		return &StartError{ExitNotFound, "the #! line ends in a carriage return, because the script has CRLF line ends: " + useLineFeeds}
+		return &StartError{ExitCode: ExitNotFound, Cause: "the #! line ends in a carriage return, because the script has CRLF line ends: " + useLineFeeds}
 	}
 	for _, program := range []string{interpreter[0], realInterpreter(interpreter)} {
 		if l.search(program) == "" {
-			return &StartError{ExitNotFound, "the interpreter " + l.notFound(program) + ": change the #! line, or use an image that has it"}
+			return &StartError{ExitCode: ExitNotFound, Cause: "the interpreter " + l.notFound(program) + ": change the #! line, or use an image that has it"}
 		}
 	}
 	return nil

@@ -17,7 +17,11 @@ import (
 const (
 	shepherdArgument = "shepherd"
 	shepherdSocket   = 3
+	// shepherdPatience bounds a start, in which a command that keeps stopping everything can hold a shepherd up.
+	shepherdPatience = 10 * time.Second
 )
+
+var errShepherdDied = errors.New("the pod is at its process limit, or another command keeps killing every process in it")
 
 // request asks a shepherd to run a program. The three standard files travel ahead of it.
 type request struct {
@@ -67,14 +71,7 @@ func forkShepherd(lastThread int) (*shepherd, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The Go runtime opens /dev/null in place of the three closed standard files.
-	const closed = ^uintptr(0)
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{os.Args[0], shepherdArgument, strconv.Itoa(lastThread)}, &syscall.ProcAttr{
-		Dir:   "/",
-		Env:   []string{"GOMAXPROCS=1", "GOGC=25"},
-		Files: []uintptr{closed, closed, closed, shepherdSocket: uintptr(pair[1])},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
+	pid, err := forkSelf([]string{os.Args[0], shepherdArgument, strconv.Itoa(lastThread)}, []string{"GOMAXPROCS=1", "GOGC=25"}, pair[1])
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
@@ -89,11 +86,16 @@ func (s *shepherd) awaitReady() error {
 	case <-s.ready:
 		return nil
 	case <-s.silent:
-		return unix.EAGAIN
+		return errShepherdDied
+	case <-time.After(shepherdPatience):
+		return os.ErrDeadlineExceeded
 	}
 }
 
 func (s *shepherd) send(request request, files [3]*os.File) error {
+	if err := s.socket.SetWriteDeadline(time.Now().Add(shepherdPatience)); err != nil {
+		return err
+	}
 	rights := unix.UnixRights(int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd()))
 	if _, _, err := s.socket.WriteMsgUnix([]byte{0}, rights, nil); err != nil {
 		return err

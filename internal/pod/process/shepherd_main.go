@@ -29,10 +29,10 @@ func RunShepherdIfAsked() {
 }
 
 func runShepherd(lastAgentThread string) error {
-	// Commands inherit the seccomp filter from the thread that forks them.
+	// Commands inherit the seccomp filter and the signal mask from the thread that forks them.
 	runtime.LockOSThread()
 	lastThread, err := strconv.Atoi(lastAgentThread)
-	if err := errors.Join(err, catchSignals()); err != nil {
+	if err := errors.Join(err, os.Chdir("/"), catchSignals(), unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)); err != nil {
 		return err
 	}
 	protectLimits(lastThread)
@@ -56,7 +56,7 @@ func runShepherd(lastAgentThread string) error {
 		if err != nil {
 			return err
 		}
-		usage := tend(next, files, tell)
+		usage := runCommand(next, files, tell)
 		// The next command would inherit the limits that this one has set on its parent.
 		if ownLimits() != original {
 			return nil
@@ -89,8 +89,8 @@ func receive(socket *net.UnixConn, requests *gob.Decoder) (next request, files [
 	return next, files, err
 }
 
-// tend runs one command and reaps until none of its descendants is left.
-func tend(next request, files []int, tell func(event)) (total Usage) {
+// runCommand runs one command and reaps until none of its descendants is left.
+func runCommand(next request, files []int, tell func(event)) (total Usage) {
 	leader, err := forkCommand(next, files)
 	closeDescriptors(files...)
 	if err != nil {

@@ -3,10 +3,11 @@
 //
 // A container has no writable cgroup, so each command runs under a shepherd: a small subreaper, to
 // which its orphans move. The agent holds the pipes and the deadlines itself, and carries on when a
-// command stops or kills its shepherd.
+// command stops or kills its shepherd. Processes that outlive their command need none, and move to the agent.
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -20,6 +21,9 @@ import (
 // spareLifetime is how long an idle shepherd waits for another command. The last one waits for good.
 const spareLifetime = 3 * time.Second
 
+// maxSpawns allows for shepherds that another command happens to kill as they start.
+const maxSpawns = 3
+
 // Supervisor owns all children of this process. There must be only one.
 type Supervisor struct {
 	self int
@@ -30,6 +34,10 @@ type Supervisor struct {
 	shepherds map[int]*shepherd
 	spares    []*shepherd
 	trees     map[*Tree]struct{}
+	// kept are the finished commands that have left processes, by ID, and keptSessions their sessions.
+	kept         map[string]*launch
+	keptSessions map[int]string
+	sweepIsDue   bool
 }
 
 // NewSupervisor makes this process adopt and reap orphans. Its executable must call
@@ -38,7 +46,7 @@ func NewSupervisor() (*Supervisor, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("becoming a subreaper: %w", err)
 	}
-	s := &Supervisor{self: os.Getpid(), shepherds: map[int]*shepherd{}, trees: map[*Tree]struct{}{}}
+	s := &Supervisor{self: os.Getpid(), shepherds: map[int]*shepherd{}, trees: map[*Tree]struct{}{}, kept: map[string]*launch{}, keptSessions: map[int]string{}}
 	if s.self == 1 {
 		var err error
 		if s.lastThread, err = hardenInit(); err != nil {
@@ -76,29 +84,38 @@ func (s *Supervisor) Start(command Command) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	for {
-		chosen, fresh := s.takeSpare(), false
-		if chosen == nil {
-			if chosen, err = s.spawn(); err != nil {
-				launch.cleanUp()
-				return nil, &StartError{Cause: explainFork(err)}
+	for spawns := 0; ; {
+		chosen := s.takeSpare()
+		if err = nil; chosen == nil {
+			spawns++
+			chosen, err = s.spawn()
+		}
+		if err == nil {
+			tree := s.assignTree(chosen, launch)
+			if err = chosen.send(launch.request, command.Files); err == nil {
+				return tree, nil
 			}
-			fresh = true
+			// Some command killed or stopped this shepherd, and it cannot have read the whole request.
+			s.forget(tree)
+			s.kill(chosen)
 		}
-		tree := s.plant(chosen, launch)
-		if err = chosen.send(launch.request, command.Files); err == nil {
-			return tree, nil
-		}
-		// Some command killed this shepherd, and it cannot have read the whole request.
-		s.forget(tree)
-		if fresh {
+		if spawns == maxSpawns || errors.Is(err, os.ErrDeadlineExceeded) {
 			launch.cleanUp()
-			return nil, &StartError{Cause: explainFork(err)}
+			return nil, explainFork(err)
 		}
 	}
 }
 
-func (s *Supervisor) plant(chosen *shepherd, launch *launch) *Tree {
+// kill leaves alone a shepherd that has been reaped, whose PID may be another's.
+func (s *Supervisor) kill(unwanted *shepherd) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.shepherds[unwanted.pid] == unwanted {
+		send(unwanted.pid, unix.SIGKILL)
+	}
+}
+
+func (s *Supervisor) assignTree(chosen *shepherd, launch *launch) *Tree {
 	tree := newTree(s, chosen, launch)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -125,7 +142,10 @@ func (s *Supervisor) spawn() (*shepherd, error) {
 	if err != nil {
 		return nil, err
 	}
-	return spawned, spawned.awaitReady()
+	if err = spawned.awaitReady(); err != nil {
+		s.kill(spawned)
+	}
+	return spawned, err
 }
 
 func (s *Supervisor) takeSpare() *shepherd {

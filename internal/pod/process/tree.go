@@ -71,21 +71,16 @@ func (t *Tree) Outcome() (Exit, Usage) {
 	return t.exit, t.usage
 }
 
-// Release gives the shepherd to another command once the tree is empty, however long that takes.
-// The tree must not be signalled afterwards.
+// Release gives the shepherd to another command, or ends it if processes are left. The tree must not be
+// signalled afterwards.
 func (t *Tree) Release() {
-	release := func() {
-		<-t.Empty()
-		t.launch.cleanUp()
-		t.supervisor.forget(t)
-		t.supervisor.keepSpare(t.shepherd)
+	if !t.empty.isSet() {
+		go t.supervisor.keep(t)
+		return
 	}
-	if t.empty.isSet() {
-		release()
-	} else {
-		go release()
-		t.supervisor.Warm()
-	}
+	t.launch.cleanUp()
+	t.supervisor.forget(t)
+	t.supervisor.keepSpare(t.shepherd)
 }
 
 // leader is the command's first process while it lives, and otherwise 0.

@@ -31,6 +31,7 @@ type Capability int32
 const (
 	Capability_CAPABILITY_UNSPECIFIED Capability = 0
 	Capability_PROVE_ISOLATION        Capability = 1
+	Capability_RESEND                 Capability = 2
 )
 
 // Enum value maps for Capability.
@@ -38,10 +39,12 @@ var (
 	Capability_name = map[int32]string{
 		0: "CAPABILITY_UNSPECIFIED",
 		1: "PROVE_ISOLATION",
+		2: "RESEND",
 	}
 	Capability_value = map[string]int32{
 		"CAPABILITY_UNSPECIFIED": 0,
 		"PROVE_ISOLATION":        1,
+		"RESEND":                 2,
 	}
 )
 
@@ -76,22 +79,22 @@ type Retire_Condition int32
 
 const (
 	// Stop the runs in flight too.
-	Retire_ALWAYS       Retire_Condition = 0
-	Retire_IF_UNCLAIMED Retire_Condition = 1
-	Retire_IF_IDLE      Retire_Condition = 2
+	Retire_ALWAYS        Retire_Condition = 0
+	Retire_IF_UNASSIGNED Retire_Condition = 1
+	Retire_IF_IDLE       Retire_Condition = 2
 )
 
 // Enum value maps for Retire_Condition.
 var (
 	Retire_Condition_name = map[int32]string{
 		0: "ALWAYS",
-		1: "IF_UNCLAIMED",
+		1: "IF_UNASSIGNED",
 		2: "IF_IDLE",
 	}
 	Retire_Condition_value = map[string]int32{
-		"ALWAYS":       0,
-		"IF_UNCLAIMED": 1,
-		"IF_IDLE":      2,
+		"ALWAYS":        0,
+		"IF_UNASSIGNED": 1,
+		"IF_IDLE":       2,
 	}
 )
 
@@ -119,7 +122,7 @@ func (x Retire_Condition) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Retire_Condition.Descriptor instead.
 func (Retire_Condition) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{8, 0}
+	return file_agent_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Ending_Cause int32
@@ -140,21 +143,26 @@ const (
 	Ending_REFUSED Ending_Cause = 8
 	// The run was aborted before it came.
 	Ending_NEVER_STARTED Ending_Cause = 9
+	// The agent ended the command before the pod passed a limit.
+	Ending_DISK_LIMIT    Ending_Cause = 10
+	Ending_PROCESS_LIMIT Ending_Cause = 11
 )
 
 // Enum value maps for Ending_Cause.
 var (
 	Ending_Cause_name = map[int32]string{
-		0: "UNKNOWN",
-		1: "EXITED",
-		2: "DEADLINE",
-		3: "IDLE",
-		4: "ABORTED",
-		5: "OUT_OF_MEMORY",
-		6: "RETIRED",
-		7: "START_FAILED",
-		8: "REFUSED",
-		9: "NEVER_STARTED",
+		0:  "UNKNOWN",
+		1:  "EXITED",
+		2:  "DEADLINE",
+		3:  "IDLE",
+		4:  "ABORTED",
+		5:  "OUT_OF_MEMORY",
+		6:  "RETIRED",
+		7:  "START_FAILED",
+		8:  "REFUSED",
+		9:  "NEVER_STARTED",
+		10: "DISK_LIMIT",
+		11: "PROCESS_LIMIT",
 	}
 	Ending_Cause_value = map[string]int32{
 		"UNKNOWN":       0,
@@ -167,6 +175,8 @@ var (
 		"START_FAILED":  7,
 		"REFUSED":       8,
 		"NEVER_STARTED": 9,
+		"DISK_LIMIT":    10,
+		"PROCESS_LIMIT": 11,
 	}
 )
 
@@ -194,19 +204,20 @@ func (x Ending_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ending_Cause.Descriptor instead.
 func (Ending_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15, 0}
+	return file_agent_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Order struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
-	//	*Order_Claim
+	//	*Order_Assign
 	//	*Order_Start
 	//	*Order_Abort
 	//	*Order_Release
 	//	*Order_Retire
 	//	*Order_ProveIsolation
+	//	*Order_Resend
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -249,10 +260,10 @@ func (x *Order) GetKind() isOrder_Kind {
 	return nil
 }
 
-func (x *Order) GetClaim() *Claim {
+func (x *Order) GetAssign() *Assign {
 	if x != nil {
-		if x, ok := x.Kind.(*Order_Claim); ok {
-			return x.Claim
+		if x, ok := x.Kind.(*Order_Assign); ok {
+			return x.Assign
 		}
 	}
 	return nil
@@ -303,12 +314,21 @@ func (x *Order) GetProveIsolation() *ProveIsolation {
 	return nil
 }
 
+func (x *Order) GetResend() *Resend {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Resend); ok {
+			return x.Resend
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
 
-type Order_Claim struct {
-	Claim *Claim `protobuf:"bytes,1,opt,name=claim,proto3,oneof"`
+type Order_Assign struct {
+	Assign *Assign `protobuf:"bytes,1,opt,name=assign,proto3,oneof"`
 }
 
 type Order_Start struct {
@@ -331,7 +351,11 @@ type Order_ProveIsolation struct {
 	ProveIsolation *ProveIsolation `protobuf:"bytes,6,opt,name=prove_isolation,json=proveIsolation,proto3,oneof"`
 }
 
-func (*Order_Claim) isOrder_Kind() {}
+type Order_Resend struct {
+	Resend *Resend `protobuf:"bytes,7,opt,name=resend,proto3,oneof"`
+}
+
+func (*Order_Assign) isOrder_Kind() {}
 
 func (*Order_Start) isOrder_Kind() {}
 
@@ -343,8 +367,10 @@ func (*Order_Retire) isOrder_Kind() {}
 
 func (*Order_ProveIsolation) isOrder_Kind() {}
 
-// Claim gives the pod to one owner for good. The first claim wins.
-type Claim struct {
+func (*Order_Resend) isOrder_Kind() {}
+
+// Assign gives the pod to one owner for good. The first wins.
+type Assign struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Refuse unless this is the pod's first agent: after a restart, the files may be someone's.
@@ -353,20 +379,20 @@ type Claim struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Claim) Reset() {
-	*x = Claim{}
+func (x *Assign) Reset() {
+	*x = Assign{}
 	mi := &file_agent_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Claim) String() string {
+func (x *Assign) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Claim) ProtoMessage() {}
+func (*Assign) ProtoMessage() {}
 
-func (x *Claim) ProtoReflect() protoreflect.Message {
+func (x *Assign) ProtoReflect() protoreflect.Message {
 	mi := &file_agent_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -378,19 +404,19 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
-func (*Claim) Descriptor() ([]byte, []int) {
+// Deprecated: Use Assign.ProtoReflect.Descriptor instead.
+func (*Assign) Descriptor() ([]byte, []int) {
 	return file_agent_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Claim) GetOwner() *Owner {
+func (x *Assign) GetOwner() *Owner {
 	if x != nil {
 		return x.Owner
 	}
 	return nil
 }
 
-func (x *Claim) GetOnlyIfFresh() bool {
+func (x *Assign) GetOnlyIfFresh() bool {
 	if x != nil {
 		return x.OnlyIfFresh
 	}
@@ -519,11 +545,11 @@ func (x *RunRef) GetCreatedUnix() int64 {
 	return 0
 }
 
-// Start claims the pod and starts a run, unless the agent has seen its UID before.
+// Start assigns the pod and starts a run, unless the agent has seen its UID before.
 type Start struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Run               *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	Claim             *Claim                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	Assign            *Assign                `protobuf:"bytes,2,opt,name=assign,proto3" json:"assign,omitempty"`
 	Command           []string               `protobuf:"bytes,3,rep,name=command,proto3" json:"command,omitempty"`
 	Script            string                 `protobuf:"bytes,4,opt,name=script,proto3" json:"script,omitempty"`
 	Env               []*Variable            `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty"`
@@ -580,9 +606,9 @@ func (x *Start) GetRun() *RunRef {
 	return nil
 }
 
-func (x *Start) GetClaim() *Claim {
+func (x *Start) GetAssign() *Assign {
 	if x != nil {
-		return x.Claim
+		return x.Assign
 	}
 	return nil
 }
@@ -844,6 +870,51 @@ func (x *Release) GetRetainMillis() int64 {
 	return 0
 }
 
+// Resend asks for a run's report again. The manager had no room for all of it.
+type Resend struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resend) Reset() {
+	*x = Resend{}
+	mi := &file_agent_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resend) ProtoMessage() {}
+
+func (x *Resend) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resend.ProtoReflect.Descriptor instead.
+func (*Resend) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Resend) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
 // Retire makes the agent refuse all further work and obey SIGTERM.
 type Retire struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -857,7 +928,7 @@ type Retire struct {
 
 func (x *Retire) Reset() {
 	*x = Retire{}
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +940,7 @@ func (x *Retire) String() string {
 func (*Retire) ProtoMessage() {}
 
 func (x *Retire) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +953,7 @@ func (x *Retire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retire.ProtoReflect.Descriptor instead.
 func (*Retire) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{8}
+	return file_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Retire) GetCondition() Retire_Condition {
@@ -918,7 +989,7 @@ type ProveIsolation struct {
 
 func (x *ProveIsolation) Reset() {
 	*x = ProveIsolation{}
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1001,7 @@ func (x *ProveIsolation) String() string {
 func (*ProveIsolation) ProtoMessage() {}
 
 func (x *ProveIsolation) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1014,7 @@ func (x *ProveIsolation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProveIsolation.ProtoReflect.Descriptor instead.
 func (*ProveIsolation) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{9}
+	return file_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ProveIsolation) GetAddresses() []string {
@@ -963,7 +1034,7 @@ type Isolated struct {
 
 func (x *Isolated) Reset() {
 	*x = Isolated{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1046,7 @@ func (x *Isolated) String() string {
 func (*Isolated) ProtoMessage() {}
 
 func (x *Isolated) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1059,7 @@ func (x *Isolated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Isolated.ProtoReflect.Descriptor instead.
 func (*Isolated) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{11}
 }
 
 type Update struct {
@@ -1006,7 +1077,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1089,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1102,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Update) GetKind() isUpdate_Kind {
@@ -1132,7 +1203,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1215,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1228,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Status) GetAgentId() string {
@@ -1244,7 +1315,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1327,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1340,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Report) GetRun() *RunRef {
@@ -1319,7 +1390,7 @@ type Excerpt struct {
 
 func (x *Excerpt) Reset() {
 	*x = Excerpt{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1402,7 @@ func (x *Excerpt) String() string {
 func (*Excerpt) ProtoMessage() {}
 
 func (x *Excerpt) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1415,7 @@ func (x *Excerpt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Excerpt.ProtoReflect.Descriptor instead.
 func (*Excerpt) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Excerpt) GetHead() []byte {
@@ -1389,7 +1460,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1472,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1485,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ending) GetCause() Ending_Cause {
@@ -1509,7 +1580,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1592,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1605,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Process) GetPid() int32 {
@@ -1597,7 +1668,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1680,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1693,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Wait) GetName() string {
@@ -1650,16 +1721,17 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x13commandrun.agent.v1\"\xec\x02\n" +
-	"\x05Order\x122\n" +
-	"\x05claim\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.ClaimH\x00R\x05claim\x122\n" +
+	"\vagent.proto\x12\x13commandrun.agent.v1\"\xa6\x03\n" +
+	"\x05Order\x125\n" +
+	"\x06assign\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.AssignH\x00R\x06assign\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.commandrun.agent.v1.StartH\x00R\x05start\x122\n" +
 	"\x05abort\x18\x03 \x01(\v2\x1a.commandrun.agent.v1.AbortH\x00R\x05abort\x128\n" +
 	"\arelease\x18\x04 \x01(\v2\x1c.commandrun.agent.v1.ReleaseH\x00R\arelease\x125\n" +
 	"\x06retire\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.RetireH\x00R\x06retire\x12N\n" +
-	"\x0fprove_isolation\x18\x06 \x01(\v2#.commandrun.agent.v1.ProveIsolationH\x00R\x0eproveIsolationB\x06\n" +
-	"\x04kind\"]\n" +
-	"\x05Claim\x120\n" +
+	"\x0fprove_isolation\x18\x06 \x01(\v2#.commandrun.agent.v1.ProveIsolationH\x00R\x0eproveIsolation\x125\n" +
+	"\x06resend\x18\a \x01(\v2\x1b.commandrun.agent.v1.ResendH\x00R\x06resendB\x06\n" +
+	"\x04kind\"^\n" +
+	"\x06Assign\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.OwnerR\x05owner\x12\"\n" +
 	"\ronly_if_fresh\x18\x02 \x01(\bR\vonlyIfFresh\"K\n" +
 	"\x05Owner\x12\x10\n" +
@@ -1669,10 +1741,10 @@ const file_agent_proto_rawDesc = "" +
 	"\x06RunRef\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xbf\x04\n" +
+	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xc2\x04\n" +
 	"\x05Start\x12-\n" +
-	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x120\n" +
-	"\x05claim\x18\x02 \x01(\v2\x1a.commandrun.agent.v1.ClaimR\x05claim\x12\x18\n" +
+	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x123\n" +
+	"\x06assign\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.AssignR\x06assign\x12\x18\n" +
 	"\acommand\x18\x03 \x03(\tR\acommand\x12\x16\n" +
 	"\x06script\x18\x04 \x01(\tR\x06script\x12/\n" +
 	"\x03env\x18\x05 \x03(\v2\x1d.commandrun.agent.v1.VariableR\x03env\x12\x1f\n" +
@@ -1699,18 +1771,20 @@ const file_agent_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\"@\n" +
 	"\aRelease\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12#\n" +
-	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\"\xc6\x01\n" +
+	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\"\x1a\n" +
+	"\x06Resend\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\"\xc7\x01\n" +
 	"\x06Retire\x12C\n" +
 	"\tcondition\x18\x01 \x01(\x0e2%.commandrun.agent.v1.Retire.ConditionR\tcondition\x12\x1f\n" +
 	"\vidle_millis\x18\x02 \x01(\x03R\n" +
 	"idleMillis\x12\x1e\n" +
 	"\n" +
 	"disruption\x18\x03 \x01(\tR\n" +
-	"disruption\"6\n" +
+	"disruption\"7\n" +
 	"\tCondition\x12\n" +
 	"\n" +
-	"\x06ALWAYS\x10\x00\x12\x10\n" +
-	"\fIF_UNCLAIMED\x10\x01\x12\v\n" +
+	"\x06ALWAYS\x10\x00\x12\x11\n" +
+	"\rIF_UNASSIGNED\x10\x01\x12\v\n" +
 	"\aIF_IDLE\x10\x02\".\n" +
 	"\x0eProveIsolation\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\"\n" +
@@ -1747,7 +1821,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\fR\x04tail\x12\x1f\n" +
 	"\vtotal_bytes\x18\x03 \x01(\x03R\n" +
-	"totalBytes\"\xec\x04\n" +
+	"totalBytes\"\x8f\x05\n" +
 	"\x06Ending\x127\n" +
 	"\x05cause\x18\x01 \x01(\x0e2!.commandrun.agent.v1.Ending.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12 \n" +
@@ -1762,7 +1836,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x05waits\x18\n" +
 	" \x03(\v2\x19.commandrun.agent.v1.WaitR\x05waits\x12\x1d\n" +
 	"\n" +
-	"read_error\x18\v \x01(\tR\treadError\"\x97\x01\n" +
+	"read_error\x18\v \x01(\tR\treadError\"\xba\x01\n" +
 	"\x05Cause\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
@@ -1774,7 +1848,11 @@ const file_agent_proto_rawDesc = "" +
 	"\aRETIRED\x10\x06\x12\x10\n" +
 	"\fSTART_FAILED\x10\a\x12\v\n" +
 	"\aREFUSED\x10\b\x12\x11\n" +
-	"\rNEVER_STARTED\x10\tB\f\n" +
+	"\rNEVER_STARTED\x10\t\x12\x0e\n" +
+	"\n" +
+	"DISK_LIMIT\x10\n" +
+	"\x12\x11\n" +
+	"\rPROCESS_LIMIT\x10\vB\f\n" +
 	"\n" +
 	"_exit_code\"\xbc\x01\n" +
 	"\aProcess\x12\x10\n" +
@@ -1792,11 +1870,13 @@ const file_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"waiting_on\x18\x02 \x01(\tR\twaitingOn\x12\x18\n" +
-	"\asamples\x18\x03 \x01(\x05R\asamples*=\n" +
+	"\asamples\x18\x03 \x01(\x05R\asamples*I\n" +
 	"\n" +
 	"Capability\x12\x1a\n" +
 	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
-	"\x0fPROVE_ISOLATION\x10\x012O\n" +
+	"\x0fPROVE_ISOLATION\x10\x01\x12\n" +
+	"\n" +
+	"\x06RESEND\x10\x022O\n" +
 	"\x05Agent\x12F\n" +
 	"\aSession\x12\x1a.commandrun.agent.v1.Order\x1a\x1b.commandrun.agent.v1.Update(\x010\x01B9Z7github.com/commandrun/commandrun/internal/wire/agentapib\x06proto3"
 
@@ -1813,62 +1893,64 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_agent_proto_goTypes = []any{
 	(Capability)(0),        // 0: commandrun.agent.v1.Capability
 	(Retire_Condition)(0),  // 1: commandrun.agent.v1.Retire.Condition
 	(Ending_Cause)(0),      // 2: commandrun.agent.v1.Ending.Cause
 	(*Order)(nil),          // 3: commandrun.agent.v1.Order
-	(*Claim)(nil),          // 4: commandrun.agent.v1.Claim
+	(*Assign)(nil),         // 4: commandrun.agent.v1.Assign
 	(*Owner)(nil),          // 5: commandrun.agent.v1.Owner
 	(*RunRef)(nil),         // 6: commandrun.agent.v1.RunRef
 	(*Start)(nil),          // 7: commandrun.agent.v1.Start
 	(*Variable)(nil),       // 8: commandrun.agent.v1.Variable
 	(*Abort)(nil),          // 9: commandrun.agent.v1.Abort
 	(*Release)(nil),        // 10: commandrun.agent.v1.Release
-	(*Retire)(nil),         // 11: commandrun.agent.v1.Retire
-	(*ProveIsolation)(nil), // 12: commandrun.agent.v1.ProveIsolation
-	(*Isolated)(nil),       // 13: commandrun.agent.v1.Isolated
-	(*Update)(nil),         // 14: commandrun.agent.v1.Update
-	(*Status)(nil),         // 15: commandrun.agent.v1.Status
-	(*Report)(nil),         // 16: commandrun.agent.v1.Report
-	(*Excerpt)(nil),        // 17: commandrun.agent.v1.Excerpt
-	(*Ending)(nil),         // 18: commandrun.agent.v1.Ending
-	(*Process)(nil),        // 19: commandrun.agent.v1.Process
-	(*Wait)(nil),           // 20: commandrun.agent.v1.Wait
+	(*Resend)(nil),         // 11: commandrun.agent.v1.Resend
+	(*Retire)(nil),         // 12: commandrun.agent.v1.Retire
+	(*ProveIsolation)(nil), // 13: commandrun.agent.v1.ProveIsolation
+	(*Isolated)(nil),       // 14: commandrun.agent.v1.Isolated
+	(*Update)(nil),         // 15: commandrun.agent.v1.Update
+	(*Status)(nil),         // 16: commandrun.agent.v1.Status
+	(*Report)(nil),         // 17: commandrun.agent.v1.Report
+	(*Excerpt)(nil),        // 18: commandrun.agent.v1.Excerpt
+	(*Ending)(nil),         // 19: commandrun.agent.v1.Ending
+	(*Process)(nil),        // 20: commandrun.agent.v1.Process
+	(*Wait)(nil),           // 21: commandrun.agent.v1.Wait
 }
 var file_agent_proto_depIdxs = []int32{
-	4,  // 0: commandrun.agent.v1.Order.claim:type_name -> commandrun.agent.v1.Claim
+	4,  // 0: commandrun.agent.v1.Order.assign:type_name -> commandrun.agent.v1.Assign
 	7,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
 	9,  // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
 	10, // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
-	11, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
-	12, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
-	5,  // 6: commandrun.agent.v1.Claim.owner:type_name -> commandrun.agent.v1.Owner
-	6,  // 7: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
-	4,  // 8: commandrun.agent.v1.Start.claim:type_name -> commandrun.agent.v1.Claim
-	8,  // 9: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
-	6,  // 10: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
-	1,  // 11: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
-	15, // 12: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
-	16, // 13: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
-	13, // 14: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
-	5,  // 15: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
-	0,  // 16: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
-	6,  // 17: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
-	17, // 18: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
-	17, // 19: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
-	18, // 20: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
-	2,  // 21: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
-	19, // 22: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
-	20, // 23: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
-	3,  // 24: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
-	14, // 25: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
-	25, // [25:26] is the sub-list for method output_type
-	24, // [24:25] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	12, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
+	13, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
+	11, // 6: commandrun.agent.v1.Order.resend:type_name -> commandrun.agent.v1.Resend
+	5,  // 7: commandrun.agent.v1.Assign.owner:type_name -> commandrun.agent.v1.Owner
+	6,  // 8: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
+	4,  // 9: commandrun.agent.v1.Start.assign:type_name -> commandrun.agent.v1.Assign
+	8,  // 10: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
+	6,  // 11: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
+	1,  // 12: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
+	16, // 13: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
+	17, // 14: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
+	14, // 15: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
+	5,  // 16: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
+	0,  // 17: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
+	6,  // 18: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
+	18, // 19: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
+	18, // 20: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
+	19, // 21: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
+	2,  // 22: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
+	20, // 23: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
+	21, // 24: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
+	3,  // 25: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
+	15, // 26: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
+	26, // [26:27] is the sub-list for method output_type
+	25, // [25:26] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -1877,27 +1959,28 @@ func file_agent_proto_init() {
 		return
 	}
 	file_agent_proto_msgTypes[0].OneofWrappers = []any{
-		(*Order_Claim)(nil),
+		(*Order_Assign)(nil),
 		(*Order_Start)(nil),
 		(*Order_Abort)(nil),
 		(*Order_Release)(nil),
 		(*Order_Retire)(nil),
 		(*Order_ProveIsolation)(nil),
+		(*Order_Resend)(nil),
 	}
-	file_agent_proto_msgTypes[11].OneofWrappers = []any{
+	file_agent_proto_msgTypes[12].OneofWrappers = []any{
 		(*Update_Status)(nil),
 		(*Update_Report)(nil),
 		(*Update_Released)(nil),
 		(*Update_Isolated)(nil),
 	}
-	file_agent_proto_msgTypes[15].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,6 +45,28 @@ const (
 // learns what to mask without the manager reading the Secret. Commands do not see these.
 const SecretCopyPrefix = "COMMANDRUN_MASK_"
 
+// Variables that are for the agent. Commands do not see these.
+const (
+	// DiskLimitVariable holds the container's disk limit in bytes, and DiskPathsVariable the directories that
+	// count against it, one on each line.
+	DiskLimitVariable = "COMMANDRUN_DISK_LIMIT"
+	DiskPathsVariable = "COMMANDRUN_DISK_PATHS"
+)
+
+// HealthPath is what the kubelet may ask of the agent's port, without TLS.
+const HealthPath = "/healthz"
+
+// ProbeOutcome is what became of a pod's attempts to connect.
+type ProbeOutcome string
+
+// The outcomes.
+const (
+	// Reached means that one of the addresses took a connection.
+	Reached ProbeOutcome = "reached"
+	// Blocked means that none did.
+	Blocked ProbeOutcome = "blocked"
+)
+
 // The agent's verbs and flags.
 const (
 	VerbInstall = "install"

@@ -35,8 +35,8 @@ func Covers(run *v1alpha1.CommandRun, request streamapi.LogRequest) bool {
 	return run.Finished()
 }
 
-// Doubt says why output may be missing beyond what the status counts, or is empty.
-func Doubt(run *v1alpha1.CommandRun) string {
+// Uncertainty says why output may be missing beyond what the status counts, or is empty.
+func Uncertainty(run *v1alpha1.CommandRun) string {
 	truncated := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionTruncated)
 	if truncated == nil || truncated.Status != metav1.ConditionUnknown {
 		return ""

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -102,7 +104,7 @@ const (
 	HeartbeatInterval = 10 * time.Second
 	// stallTimeout is the silence after which a connection counts as dead.
 	stallTimeout = 4 * HeartbeatInterval
-	maxDataBytes = 256 << 10
+	maxDataBytes = 64 << 10
 )
 
 // Cursor passes a log to a sink and keeps its request at the first byte not yet passed, so that one
@@ -144,6 +146,12 @@ func (c *Cursor) Consume(body io.ReadCloser) (FrameKind, error) {
 		frame, err := ReadFrame(source)
 		if err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrCutOff, err)
+		}
+		if (frame.Kind == FrameData || frame.Kind == FrameGap) && !slices.Contains(c.Streams(), frame.Stream) {
+			return 0, fmt.Errorf("the log holds a frame of the stream %d, which was not asked for", frame.Stream)
+		}
+		if frame.Length > math.MaxInt64-c.Offset(frame.Stream) {
+			return 0, errors.New("the log is longer than any can be")
 		}
 		switch frame.Kind {
 		case FrameEnd, FrameCaughtUp:

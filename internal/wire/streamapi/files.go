@@ -9,7 +9,7 @@ import (
 const (
 	// FilesStatPath answers with one FileInfo.
 	FilesStatPath = AgentFilesPath + "/stat"
-	// FilesListPath answers with a JSON array of FileInfo, in no order.
+	// FilesListPath answers with a JSON array of FileInfo, in no order; or, given ParamLimit, with a Page.
 	FilesListPath = AgentFilesPath + "/list"
 	// FilesTarPath reads and writes what a directory holds, as a tar archive.
 	FilesTarPath = AgentFilesPath + "/tar"
@@ -21,6 +21,9 @@ const (
 	ParamPath = "path"
 	// ParamMode is the octal permission of a file being written.
 	ParamMode = "mode"
+	// ParamOffset and ParamLimit choose a page of a list that is sorted by name.
+	ParamOffset = "offset"
+	ParamLimit  = "limit"
 )
 
 // BinaryContentType is what the API server passes through unchanged; it rewrites text/html.
@@ -48,6 +51,16 @@ type FileInfo struct {
 	Modified time.Time   `json:"modified"`
 	// Target is where a symlink points.
 	Target string `json:"target,omitempty"`
+}
+
+// MaxPageEntries bounds ParamLimit.
+const MaxPageEntries = 10_000
+
+// Page is a part of a directory's entries, sorted by name.
+type Page struct {
+	Entries []FileInfo `json:"entries"`
+	// Total is how many entries the directory has.
+	Total int `json:"total"`
 }
 
 // Unpacked is the answer to a tar archive that was written.

@@ -97,7 +97,7 @@ func startSandbox() sandbox {
 func (s sandbox) run(order *agentapi.Start) (*agentapi.Ending, string) {
 	GinkgoHelper()
 	order.Run, order.HeadBytes = &agentapi.RunRef{Uid: rand.Text()}, 1000
-	order.Claim = &agentapi.Claim{Owner: &agentapi.Owner{Uid: "workspace", Workspace: true}}
+	order.Assign = &agentapi.Assign{Owner: &agentapi.Owner{Uid: "workspace", Workspace: true}}
 	if order.GetTimeoutMillis() == 0 {
 		order.TimeoutMillis = 30_000
 	}

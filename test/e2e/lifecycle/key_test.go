@@ -64,8 +64,7 @@ var _ = Describe("The manager's key", func() {
 	It("is made anew when lost, and what trusted it says so", func() {
 		run, _ := gated(ns, workspace)
 
-		// A session that is open needs no key.
-		manager.WhileStopped(func() { manager.Remove(found) })
+		manager.Remove(found)
 
 		Expect(ns.Await(run)).To(kit.HaveVerdict(v1alpha1.ReasonLost, keyring.SecretName))
 		Eventually(kit.Latest(ns, workspace)).Should(kit.HaveCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRefused, keyring.SecretName, "restore it"))

@@ -24,28 +24,29 @@ var _ = Describe("an agent", Ordered, ContinueOnFailure, func() {
 		agentID = ns.Run(kit.In(workspace, "true")).Status.AgentID
 	})
 
-	// Every process but the agent, its shepherds and the check itself.
+	// Every process but the agent and its shepherds. The check must list itself.
 	expectClean := func() {
 		GinkgoHelper()
-		check := ns.Run(kit.In(workspace, `exec ps -N -C exe,agent,ps -o stat=,args=`))
-		Expect(check.Status).To(And(HaveField("Stdout.Text", ""), HaveField("Stderr.Text", ""), HaveField("AgentID", agentID)))
+		check := ns.Run(kit.In(workspace, `exec ps -N -C exe,agent -o comm=`))
+		Expect(check).To(And(kit.Print("ps\n"), HaveField("Status.AgentID", agentID)))
 	}
 
 	DescribeTable("reports a command that",
 		func(script string) {
 			spec := kit.In(workspace, script+"\nsleep 0.2; echo alive")
 			spec.BackgroundProcessPolicy = v1alpha1.BackgroundKill
-			Expect(ns.Run(spec)).To(kit.Print("alive\n"))
+			// A tool that is missing or misused would complain.
+			Expect(ns.Run(spec)).To(And(kit.Print("alive\n"), HaveField("Status.Stderr.Text", "")))
 			expectClean()
 		},
 		Entry("sends it every signal", `for s in $(seq 64); do kill -$s 1; done`),
 		Entry("sends every thread of it a queued signal", `for t in $(ls /proc/1/task); do for s in SEGV BUS ABRT QUIT TERM; do /bin/kill -q 1 -s $s $t; done; done`),
-		Entry("kills everything", `sleep 300 & kill -9 -1`),
+		Entry("kills everything", `sleep 300 & disown; kill -9 -1`),
 		Entry("stops everything", `sleep 300 & kill -STOP -1`),
 		Entry("kills it by name", `pkill -9 agent; pkill -9 -f '^/.commandrun'`),
-		Entry("limits its descriptors", `for t in $(ls /proc/1/task); do prlimit --pid $t --nofile=0:0 2>/dev/null && echo limited; done`),
-		Entry("looks into it", `cat /proc/1/environ /proc/1/mem 2>/dev/null; ls /proc/1/fd 2>/dev/null`),
-		Entry("removes all it can", `rm -rf /.commandrun /tmp /workspace ~ /dev/shm 2>/dev/null`),
+		Entry("limits its descriptors", `for t in $(ls /proc/1/task); do prlimit --pid $t --nofile=0:0 2>&1 | grep -q 'not permitted' || echo limited; done`),
+		Entry("looks into it", `{ cat /proc/1/environ /proc/1/mem; ls /proc/1/fd; } 2>&1 | grep -c 'Permission denied' | grep -vx 3`),
+		Entry("removes all it can", `touch a; rm -rf /.commandrun /tmp /workspace ~ /dev/shm 2>/dev/null; ls`),
 		Entry("asks to be traced", `exec python3 -c 'import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0); os.kill(os.getpid(), 28); print("alive")'`),
 		Entry("logs through a process substitution", `exec > >(cat)`),
 	)

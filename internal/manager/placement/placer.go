@@ -1,0 +1,101 @@
+// Package placement finds a run its pod, and a workspace a pool's pod. It owns the lines in which they wait.
+package placement
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+
+	"github.com/commandrun/commandrun/internal/manager/isolation"
+	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/placement/line"
+	"github.com/commandrun/commandrun/internal/manager/pods"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
+)
+
+// Options are what a Placer needs.
+type Options struct {
+	Store     objects.Store
+	Sessions  *sessions.Registry
+	Pods      *pods.Provisioner
+	Releases  *pods.Releases
+	Isolation *isolation.Guard
+	Clock     clock.PassiveClock
+}
+
+// Placer places runs and workspaces.
+type Placer struct {
+	Options
+	lines *line.Lines
+}
+
+// Place is a pod and its authenticated agent.
+type Place struct {
+	Pod  *corev1.Pod
+	View sessions.View
+}
+
+// New returns a placer with empty lines. enqueue tells something that its turn has come, or a pool or a
+// workspace that its line has changed. It must not block.
+func New(options Options, enqueue func(objects.Ref)) *Placer {
+	return &Placer{Options: options, lines: line.New(enqueue)}
+}
+
+// PlaceRun returns where a run may start now, or the obstacle. It notes the run's workspace in its status.
+func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (Place, error) {
+	switch {
+	case run.Spec.WorkspaceName != "":
+		return p.placeInWorkspace(ctx, run)
+	case run.Spec.PoolName != "":
+		return p.TakeFromPool(ctx, runnerpod.RoleRun, run, run.Spec.PoolName)
+	default:
+		return p.placeInOwnPod(ctx, run)
+	}
+}
+
+// Hold records the place that a bound run already has.
+func (p *Placer) Hold(run *objects.Run) {
+	if host, shared := run.Host(); shared {
+		p.lines.Hold(host, runnerpod.RoleRun, run, run.Status.PodName)
+	}
+}
+
+// Leave gives up a run's or a workspace's place in line, or in a pod.
+func (p *Placer) Leave(party objects.Ref) { p.lines.Leave(party) }
+
+// Advance lets the front of a pool's or a workspace's line try again.
+func (p *Placer) Advance(host objects.Ref) { p.lines.Advance(host) }
+
+// Demand returns how many wait for a pool, and how many have a place in each of its pods.
+func (p *Placer) Demand(pool objects.Ref) (waiting int, seats map[string]int) {
+	return p.lines.Demand(pool)
+}
+
+func (p *Placer) placeInOwnPod(ctx context.Context, run *objects.Run) (Place, error) {
+	owner := runnerpod.AsOwner(runnerpod.RoleRun, run)
+	pod, err := objects.Get[corev1.Pod](ctx, p.Store, objects.Sibling(run, owner.ChildName()))
+	if err != nil {
+		return Place{}, err
+	}
+	if pod == nil {
+		return Place{}, p.Pods.CreateOwn(ctx, run.Namespace, runnerpod.Request{
+			Owner: owner, Runner: run.Spec.Runner, RunGraceSeconds: ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0),
+		})
+	}
+	switch view := p.Sessions.View(pod); {
+	case pod.DeletionTimestamp != nil:
+		return Place{}, view.Waiting(pod)
+	case view.UnusedBesides(run.UID):
+		return Place{pod, view}, p.Isolation.Require(ctx, pod, view)
+	case runnerpod.Failure(pod) != "":
+		return Place{}, obstacle.Refused(runnerpod.Describe(pod) + " failed: " + runnerpod.Failure(pod))
+	case view.KeyIsLost():
+		return Place{}, obstacle.Refused(view.Problem.Error())
+	default:
+		return Place{}, view.Waiting(pod)
+	}
+}

@@ -1,0 +1,101 @@
+package limits
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/commandrun/commandrun/internal/pod/process"
+)
+
+const (
+	// notable is the growth in bytes from which a command is a suspect.
+	notable = 4 * mebibyte
+	// The history covers half a minute, or more where there are so many processes that a census is costly.
+	censusInterval, censusRest, historyLength = 500 * time.Millisecond, 50, 60
+)
+
+type measure func(process.Consumption) int64
+
+func tasks(used process.Consumption) int64   { return used.Tasks }
+func memory(used process.Consumption) int64  { return used.MemoryBytes }
+func onDisk(used process.Consumption) int64  { return used.DiskBytes }
+func written(used process.Consumption) int64 { return used.WrittenBytes }
+
+type usage struct {
+	process.Consumption
+	group *process.Group
+}
+
+// census is what each command's processes use, by ID.
+type census map[string]usage
+
+func takeCensus(supervisor *process.Supervisor) census {
+	taken := census{}
+	for id, group := range supervisor.Groups() {
+		taken[id] = usage{group.Consumption(), group}
+	}
+	return taken
+}
+
+// largest returns nil unless some group has at least that much.
+func (c census) largest(of measure, least int64) *process.Group {
+	return c.largestSince(nil, of, least)
+}
+
+func (c census) largestSince(before map[string]process.Consumption, of measure, least int64) (found *process.Group) {
+	for id, now := range c {
+		if growth := of(now.Consumption) - of(before[id]); growth >= least {
+			found, least = now.group, growth
+		}
+	}
+	return found
+}
+
+func (c census) total(of measure) (sum int64) {
+	for _, one := range c {
+		sum += of(one.Consumption)
+	}
+	return sum
+}
+
+// history tells the command that is growing from a large one that has long been there.
+type history struct {
+	mutex sync.Mutex
+	// past is the newest first.
+	past []map[string]process.Consumption
+	next time.Time
+}
+
+func (h *history) record(supervisor *process.Supervisor) {
+	began := time.Now()
+	if began.Before(h.next) {
+		return
+	}
+	taken := map[string]process.Consumption{}
+	for id, one := range takeCensus(supervisor) {
+		taken[id] = one.Consumption
+	}
+	h.next = began.Add(max(censusInterval, censusRest*time.Since(began)))
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	// Fewer are kept of many groups, since the agent's memory is the pod's.
+	const maxEntries = 8192
+	h.past = slices.Insert(h.past[:min(len(h.past), historyLength-1, maxEntries/(1+len(taken)))], 0, taken)
+}
+
+// fastest returns the group that has grown most in the shortest time in which any has grown by that much.
+// It passes over the newest census, which may be too recent to show who is faster.
+func (h *history) fastest(now census, of measure, least int64) *process.Group {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if len(h.past) < 2 {
+		return now.largest(of, least)
+	}
+	for _, before := range h.past[1:] {
+		if found := now.largestSince(before, of, least); found != nil {
+			return found
+		}
+	}
+	return nil
+}
