@@ -89,7 +89,7 @@ func startManager(changes ...func(*setup)) (stop func()) {
 	for _, change := range changes {
 		change(&s)
 	}
-	cache, err := objects.CacheOptions([]string{ns.Name})
+	cache, err := objects.CacheOptions(s.config, []string{ns.Name})
 	Expect(err).NotTo(HaveOccurred())
 	mgr, err := ctrl.NewManager(s.config, ctrl.Options{
 		Scheme: objects.Scheme(), Cache: cache, Metrics: metricsserver.Options{BindAddress: "0"},

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -89,14 +88,8 @@ func newManager(s *settings) (ctrl.Manager, error) {
 	}
 	// The API server's own fairness limits us, and gzip takes longer than sending a result does.
 	config.QPS, config.DisableCompression = -1, true
-	cache, err := objects.CacheOptions(s.watchNamespaces)
+	cache, err := objects.CacheOptions(config, s.watchNamespaces)
 	if err != nil {
-		return nil, err
-	}
-	// A dialer of its own gives the watches a connection of their own, where writes do not delay them.
-	watching := rest.CopyConfig(config)
-	watching.Dial = (&net.Dialer{}).DialContext
-	if cache.HTTPClient, err = rest.HTTPClientFor(watching); err != nil {
 		return nil, err
 	}
 	return ctrl.NewManager(config, ctrl.Options{

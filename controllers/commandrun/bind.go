@@ -97,7 +97,8 @@ func (r *Reconciler) notePending(ctx context.Context, stored, next *objects.Run,
 	}
 	// A small run's first message is free, so that it can say that the budget is used up.
 	isFree := len(stored.Status.Conditions) == 0 && stored.Weight() == 1
-	if !isFree && !r.Requests.Spend(stored.Namespace, stored.Weight()) {
+	// A large one's costs more than its weight: it is only a message, and every watcher has to read it.
+	if !isFree && !r.Requests.Spend(stored.Namespace, stored.Weight()*stored.Weight()) {
 		return nil
 	}
 	return objects.IgnoreStale(r.write(ctx, stored, state, status))

@@ -42,7 +42,7 @@ func (r ratio) String() string {
 }
 
 func (f *figures) report(what string, r ratio) {
-	f.lines = append(f.lines, fmt.Sprintf("%s: %v", what, r))
+	f.judge(fmt.Sprintf("%s: %v", what, r), true)
 }
 
 func (f *figures) bound(what string, r ratio, most float64) {

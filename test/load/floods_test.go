@@ -30,20 +30,21 @@ var _ = Describe("One namespace's flood", Label("floods"), func() {
 	var measure func(ctx context.Context, when string)
 	BeforeEach(func(ctx context.Context) {
 		results, neighbour := newFigures(), newTenant(1)
-		restartToResult(ctx, neighbour)
+		restart := restartToResult(ctx, neighbour)
 		latency, memoryMiB := neighbour.latency(ctx), managerPeakMiB()
 		measure = func(ctx context.Context, when string) {
 			GinkgoHelper()
+			results.report("a neighbour's first run "+when, ratio{neighbour.timeRun(ctx), latency})
 			results.bound("a neighbour's latency "+when, ratio{neighbour.latency(ctx), latency}, floodSlowdown)
 			results.boundMemory(when, memoryMiB, floodManagerMiB)
-			restartToResult(ctx, neighbour)
+			results.report("restart to first result "+when, ratio{restartToResult(ctx, neighbour), restart})
 			results.bound("a neighbour's latency after a restart "+when, ratio{neighbour.latency(ctx), latency}, floodSlowdown)
 			results.boundMemory("after a restart "+when, memoryMiB, floodManagerMiB)
 		}
 	})
 
 	It("of large waiting runs harms no other", func(ctx context.Context) {
-		flooder, count := newTenant(0), scaled(3300)
+		flooder, count := newTenant(1), scaled(3300)
 		inParallel(count, func(int) {
 			kit.Add(flooder.Namespace, &v1alpha1.CommandRun{
 				ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"note": strings.Repeat("a", 250_000)}},

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,12 +35,17 @@ const (
 
 // CacheOptions keep the manager's memory independent of the size of objects, and of the cluster's other
 // pods. No namespaces means all.
-func CacheOptions(namespaces []string) (cache.Options, error) {
+func CacheOptions(config *rest.Config, namespaces []string) (cache.Options, error) {
 	isRunner, err := labels.NewRequirement(runnerpod.RoleLabel, selection.Exists, nil)
 	if err != nil {
 		return cache.Options{}, err
 	}
+	watching, err := watchClient(config)
+	if err != nil {
+		return cache.Options{}, err
+	}
 	options := cache.Options{
+		HTTPClient: watching,
 		DefaultTransform: func(object any) (any, error) {
 			if typed, ok := object.(runtime.Object); ok {
 				shrink(typed)
@@ -92,11 +99,12 @@ func shrinkMetadata(metadata *metav1.ObjectMeta, annotations ...string) {
 // newInformer lists in pages, shrinking each. Where the API server cannot stream the first list, an
 // informer would otherwise hold every whole object at once.
 func newInformer(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	switch example.(type) {
-	case *Run, *Pool, *Workspace:
+	if own, isOwn := example.(ownKind); isOwn {
 		whole := toolscache.ToListerWatcherWithContext(source)
 		source = &toolscache.ListWatch{
-			WatchFuncWithContext: whole.WatchWithContext,
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				return watchQuickly(ctx, whole, options, own)
+			},
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				return listPage(ctx, whole, options)
 			},
