@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	commandrun "github.com/commandrun/commandrun/client"
 	"github.com/commandrun/commandrun/test/kit"
 )
 
@@ -62,10 +63,12 @@ var _ = Describe("One namespace's flood", Label("floods"), func() {
 			spec := flooder.spec(number, script)
 			spec.TimeoutSeconds, spec.StartTimeoutSeconds, spec.Output.MaxBytes = hour, hour, new(int32(256<<10))
 			runs[number] = flooder.Start(spec)
+			Eventually(func() (string, error) {
+				var lastByte strings.Builder
+				err := flooder.client.Logs(ctx, runs[number], commandrun.LogOptions{Stderr: &lastByte, StderrOffset: 256<<10 - 1})
+				return lastByte.String(), err
+			}).WithPolling(kit.Unhurried).Should(Equal("x"))
 		})
-		for _, run := range runs {
-			Eventually(kit.Latest(flooder.Namespace, run)).WithTimeout(patience).Should(kit.HaveVerdict(v1alpha1.ReasonRunning))
-		}
 		measure(ctx, fmt.Sprintf("with %d commands that have printed 512 KiB", len(runs)))
 		Expect(flooder.Change(runs[0], `{"spec": {"cancel": true}}`)).To(Succeed())
 		Expect(flooder.Await(runs[0])).To(And(kit.HaveVerdict(v1alpha1.ReasonCanceled), HaveField("Status.Stderr.Text", HaveLen(256<<10))))

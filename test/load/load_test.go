@@ -121,6 +121,8 @@ type baseline struct {
 // restartToResult is the time from asking for the replicas again to the result of a run that waits.
 func restartToResult(ctx context.Context, user *tenant) time.Duration {
 	GinkgoHelper()
+	// On a new cluster, the first run waits for the test of its network.
+	user.timeRun(ctx)
 	manager.WhileStopped(func() {})
 	took := user.timeRun(ctx)
 	manager.AwaitReady()

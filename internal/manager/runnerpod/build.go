@@ -196,12 +196,12 @@ func runAgent(container *corev1.Container, manager identity.PublicKey) {
 	}
 }
 
-// agentProbe has the kubelet replace an agent that has been silent for 45 s. The manager cannot tell such
-// an agent from a healthy one that it is cut off from.
+// agentProbe has the kubelet replace an agent that has been silent for a minute. The manager cannot tell such
+// an agent from a healthy one that it is cut off from. The timeout is long, for an agent that is short of CPU.
 func agentProbe() *corev1.Probe {
 	return &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: podlayout.HealthPath, Port: intstr.FromInt32(podlayout.Port)}},
-		PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 9, TerminationGracePeriodSeconds: new(int64(1)),
+		PeriodSeconds: 15, TimeoutSeconds: 20, FailureThreshold: 3, TerminationGracePeriodSeconds: new(int64(1)),
 	}
 }
 

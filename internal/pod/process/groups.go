@@ -38,7 +38,7 @@ func (s *Supervisor) Groups() map[string]*Group {
 	for _, pid := range pids {
 		process := all[pid]
 		id := s.groupOf(pid, all, ids)
-		if id == "" || (process.state == stateZombie && process.threads <= 1) || s.isShepherd(pid) {
+		if id == "" || (process.state == stateZombie && process.threads <= 1) || s.shepherdOf(pid) != nil {
 			continue
 		}
 		if groups[id] == nil {
@@ -66,10 +66,7 @@ func (s *Supervisor) groupOf(pid int, all map[int]stat, ids map[int]string) stri
 }
 
 func (s *Supervisor) groupOfChild(child stat) string {
-	s.mutex.Lock()
-	shepherd := s.shepherds[child.pid]
-	s.mutex.Unlock()
-	if shepherd != nil {
+	if shepherd := s.shepherdOf(child.pid); shepherd != nil {
 		if tree := shepherd.tree.Load(); tree != nil {
 			return tree.launch.id
 		}

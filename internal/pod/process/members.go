@@ -33,7 +33,7 @@ func (t *Tree) contains(process stat, known map[int]bool) bool {
 func (t *Tree) descends(process stat, known map[int]bool) bool {
 	switch orphaned := t.orphaned.Load(); {
 	case process.parent == t.supervisor.self:
-		return orphaned && !t.supervisor.isShepherd(process.pid) && t.ownsOrphan(process)
+		return orphaned && t.supervisor.shepherdOf(process.pid) == nil && t.ownsOrphan(process)
 	case process.parent == t.shepherd.pid && !orphaned:
 		return true
 	}

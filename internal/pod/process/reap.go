@@ -46,8 +46,8 @@ func (s *Supervisor) reap() {
 func (s *Supervisor) collect(child childInfo) {
 	const stopped = 5 // CLD_STOPPED
 	pid := int(child.pid)
-	isShepherd := s.isShepherd(pid)
-	if !isShepherd && child.code != stopped {
+	own := s.shepherdOf(pid)
+	if own == nil && child.code != stopped {
 		s.learnLeaders()
 	}
 	var status unix.WaitStatus
@@ -56,8 +56,8 @@ func (s *Supervisor) collect(child childInfo) {
 	case changed != pid:
 	case !status.Stopped():
 		s.childEnded(pid, status, &usage)
-	case isShepherd:
-		_ = unix.Kill(pid, unix.SIGCONT)
+	case own != nil:
+		own.resume()
 	}
 }
 

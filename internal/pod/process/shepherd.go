@@ -17,7 +17,8 @@ import (
 const (
 	shepherdArgument = "shepherd"
 	shepherdSocket   = 3
-	// shepherdPatience bounds a start, in which a command that keeps stopping everything can hold a shepherd up.
+	// shepherdPatience bounds the wait for a shepherd that a command has stopped, and may keep stopping. One that
+	// is only short of CPU is waited for.
 	shepherdPatience = 10 * time.Second
 )
 
@@ -59,6 +60,7 @@ type shepherd struct {
 	// ready is closed by its first event, and silent after its last.
 	ready, silent chan struct{}
 	expiry        *time.Timer
+	wasStopped    atomic.Bool
 }
 
 func forkShepherd(lastThread int) (*shepherd, error) {
@@ -82,19 +84,36 @@ func forkShepherd(lastThread int) (*shepherd, error) {
 
 // awaitReady fails when the shepherd dies first, as it does at the PID limit for want of threads.
 func (s *shepherd) awaitReady() error {
-	select {
-	case <-s.ready:
-		return nil
-	case <-s.silent:
-		return errShepherdDied
-	case <-time.After(shepherdPatience):
-		return os.ErrDeadlineExceeded
+	for {
+		select {
+		case <-s.ready:
+			return nil
+		case <-s.silent:
+			return errShepherdDied
+		case <-time.After(shepherdPatience):
+			if s.wasStopped.Load() {
+				return os.ErrDeadlineExceeded
+			}
+		}
 	}
 }
 
+// resume continues a shepherd that a command has stopped.
+func (s *shepherd) resume() {
+	if !s.wasStopped.Swap(true) {
+		s.limitSending()
+	}
+	_ = unix.Kill(s.pid, unix.SIGCONT)
+}
+
+func (s *shepherd) limitSending() {
+	// It fails only on a closed socket, and so does the write.
+	_ = s.socket.SetWriteDeadline(time.Now().Add(shepherdPatience))
+}
+
 func (s *shepherd) send(request request, files [3]*os.File) error {
-	if err := s.socket.SetWriteDeadline(time.Now().Add(shepherdPatience)); err != nil {
-		return err
+	if s.wasStopped.Load() {
+		s.limitSending()
 	}
 	rights := unix.UnixRights(int(files[0].Fd()), int(files[1].Fd()), int(files[2].Fd()))
 	if _, _, err := s.socket.WriteMsgUnix([]byte{0}, rights, nil); err != nil {

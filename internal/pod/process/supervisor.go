@@ -184,10 +184,11 @@ func (s *Supervisor) removeSpare(spare *shepherd) bool {
 	return index >= 0
 }
 
-func (s *Supervisor) isShepherd(pid int) bool {
+// shepherdOf returns nil if the process is no shepherd.
+func (s *Supervisor) shepherdOf(pid int) *shepherd {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return s.shepherds[pid] != nil
+	return s.shepherds[pid]
 }
 
 func (s *Supervisor) treesWhere(matches func(*Tree) bool) []*Tree {

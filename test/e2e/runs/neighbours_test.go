@@ -118,6 +118,6 @@ var _ = It("gives a workspace whose agent hangs a new one, with its files", func
 	pod := ns.Pod(workspace.Status.PodName)
 	Eventually(kit.Latest(ns, pod)).Should(HaveField("Status.Phase", corev1.PodRunning))
 	Expect(cluster.NewNamespace().EnterNode().Signal("STOP", *pod)).To(Succeed())
-	Expect(ns.Await(busy)).To(kit.HaveVerdict(v1alpha1.ReasonLost, "lost its agent"))
+	Eventually(kit.Latest(ns, busy)).WithTimeout(3 * time.Minute).Should(kit.HaveVerdict(v1alpha1.ReasonLost, "lost its agent"))
 	Expect(ns.Run(kit.In(workspace, "cat file"))).To(kit.Print("kept\n"))
 })
