@@ -35,7 +35,7 @@ var _ = Describe("a pod at its limit", func() {
 			set(statFile, calm)
 			server := startHolding("30000000")
 			By("leaving a full page cache alone")
-			Consistently(server.result).WithTimeout(1500 * time.Millisecond).ShouldNot(Receive())
+			Consistently(server.result).WithTimeout(3 * time.Second).ShouldNot(Receive())
 			hog := startHolding("10000000")
 			set(statFile, full)
 			Expect(hog.await()).To(And(endWith(agentapi.Ending_OUT_OF_MEMORY, 137), WithTransform(stdout, Equal("holding\n"))))

@@ -12,7 +12,7 @@ const (
 	// notable is the growth in bytes from which a command is a suspect.
 	notable = 4 * mebibyte
 	// The history covers half a minute, or more where there are so many processes that a census is costly.
-	censusInterval, censusRest, historyLength = 500 * time.Millisecond, 50, 60
+	censusInterval, restPerTask, historyLength = 500 * time.Millisecond, 2 * time.Millisecond, 60
 )
 
 type measure func(process.Consumption) int64
@@ -72,11 +72,11 @@ func (h *history) record(supervisor *process.Supervisor) {
 	if began.Before(h.next) {
 		return
 	}
-	taken := map[string]process.Consumption{}
-	for id, one := range takeCensus(supervisor) {
+	now, taken := takeCensus(supervisor), map[string]process.Consumption{}
+	for id, one := range now {
 		taken[id] = one.Consumption
 	}
-	h.next = began.Add(max(censusInterval, censusRest*time.Since(began)))
+	h.next = began.Add(max(censusInterval, restPerTask*time.Duration(now.total(tasks))))
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	// Fewer are kept of many groups, since the agent's memory is the pod's.
