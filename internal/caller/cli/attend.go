@@ -69,7 +69,7 @@ func (v *runVerb) leave(ctx context.Context, runs *client.Client, run *v1alpha1.
 // explain says how a run ended, unless its exit code says it all.
 func (e *environment) explain(run *v1alpha1.CommandRun) {
 	verdict := run.Verdict()
-	if verdict.Reason == v1alpha1.ReasonCompleted || verdict.Reason == v1alpha1.ReasonNonZeroExit {
+	if verdict.Message == "" || verdict.Reason == v1alpha1.ReasonNonZeroExit {
 		return
 	}
 	e.notify("%s: %s: %s", run.Name, verdict.Reason, verdict.Message)

@@ -26,8 +26,11 @@ func (s *seconds) Set(text string) error {
 		text += "s"
 	}
 	duration, err := time.ParseDuration(text)
-	if err != nil || duration < 0 || duration%time.Second != 0 || duration.Seconds() > math.MaxInt32 {
+	if err != nil || duration < 0 || duration%time.Second != 0 {
 		return errors.New("use whole seconds, such as 90, 90s or 1h30m")
+	}
+	if duration.Seconds() > math.MaxInt32 {
+		return errors.New("that is too long")
 	}
 	s.value, s.given = int32(duration.Seconds()), true
 	return nil

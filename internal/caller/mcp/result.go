@@ -27,7 +27,7 @@ type runResult struct {
 func stateOf(run *v1alpha1.CommandRun) runState {
 	verdict := run.Verdict()
 	state := runState{Run: run.Name, Verdict: verdict.Reason, ExitCode: run.Status.ExitCode}
-	if verdict.Reason != v1alpha1.ReasonCompleted && verdict.Reason != v1alpha1.ReasonNonZeroExit {
+	if verdict.Reason != v1alpha1.ReasonNonZeroExit {
 		state.Message = verdict.Message
 	}
 	return state

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -61,10 +62,10 @@ func (o *Output) Denial(namespace string) (cause string) {
 	defer o.mutex.Unlock()
 	switch {
 	case o.holdsTooMuch(o.stored, namespace):
-		cause = fmt.Sprintf("stored results hold more output than the installation's %.0f MiB, and this namespace has %.1f MiB of it: "+
+		cause = fmt.Sprintf("stored results hold more output than the installation's %g MiB, and this namespace has %g MiB of it: "+
 			"delete finished runs, or give them a ttlSecondsAfterFinished", inMebibytes(o.limit), inMebibytes(o.stored.byNamespace[namespace]))
 	case o.holdsTooMuch(o.deleted, namespace):
-		cause = fmt.Sprintf("this namespace has stored and deleted %.1f MiB of output in the last %.0f minutes, which etcd still holds: lower spec.output.maxBytes",
+		cause = fmt.Sprintf("this namespace has stored and deleted %g MiB of output in the last %.0f minutes, which etcd still holds: lower spec.output.maxBytes",
 			inMebibytes(o.deleted.byNamespace[namespace]), compactionTime.Minutes())
 	default:
 		return ""
@@ -88,5 +89,5 @@ func (o *Output) holdsTooMuch(held holdings, namespace string) bool {
 }
 
 func inMebibytes(bytes int64) float64 {
-	return float64(bytes) / mebibyte
+	return math.Round(100*float64(bytes)/mebibyte) / 100
 }

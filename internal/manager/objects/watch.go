@@ -87,7 +87,7 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 		status := &metav1.Status{}
 		return action, status, json.Unmarshal(content, status)
 	}
-	object, _ := reflect.New(d.kind).Interface().(ownKind)
+	object, _ := reflect.TypeAssert[ownKind](reflect.New(d.kind))
 	return action, object, object.UnmarshalJSON(content)
 }
 

@@ -73,7 +73,7 @@ func truncation(status *v1alpha1.CommandRunStatus, v Verdict) metav1.Condition {
 	}
 	if omitted := OmittedBytes(status); omitted > 0 && v.OverBudget != "" {
 		return conditions.New(v1alpha1.ConditionTruncated, true, v1alpha1.ReasonOutputBudgetExceeded,
-			fmt.Sprintf("%d bytes were omitted, and kubectl cmdrun logs has them for now, because %s", omitted, v.OverBudget))
+			fmt.Sprintf("%d bytes were omitted, which kubectl cmdrun logs can read only for spec.output.retainSeconds, because %s", omitted, v.OverBudget))
 	} else if omitted > 0 {
 		return conditions.New(v1alpha1.ConditionTruncated, true, "BytesOmitted",
 			fmt.Sprintf("%d bytes were omitted: raise spec.output.maxBytes, or read the log with kubectl cmdrun logs", omitted))

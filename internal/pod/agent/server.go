@@ -62,7 +62,8 @@ type guardedBody struct {
 }
 
 func (b *guardedBody) Read(buffer []byte) (int, error) {
-	if b.diskIsFull.Load() {
+	// Only once, so that the rest can be discarded.
+	if b.diskIsFull.CompareAndSwap(true, false) {
 		return 0, fmt.Errorf("the pod is near its disk limit, past which it would be evicted: %w", syscall.ENOSPC)
 	}
 	return b.ReadCloser.Read(buffer)

@@ -41,9 +41,20 @@ var _ = Describe("a pod at its limit", func() {
 			Expect(hog.await()).To(And(endWith(agentapi.Ending_OUT_OF_MEMORY, 137), WithTransform(stdout, Equal("holding\n"))))
 			Consistently(server.result).ShouldNot(Receive())
 		},
-		Entry("on cgroup v2", "memory.max", "memory.stat", "anon 1000\nfile 999000000\n", "anon 900000000\nshmem 90000000\n"),
+		Entry("on cgroup v2", "memory.max", "memory.stat", "anon 1000\nfile 999000000\n", "anon 900000000\nslab_unreclaimable 90000000\n"),
 		Entry("on cgroup v1", "memory/memory.limit_in_bytes", "memory/memory.stat", "rss 1000\ncache 999000000\n", "rss 990000000\n"),
 	)
+
+	It("ends the command that filled files in memory, and not one that grew before it", func() {
+		set("memory.max", "1000000000")
+		server := startHolding("30000000")
+		Consistently(server.result).WithTimeout(3 * time.Second).ShouldNot(Receive())
+		writer := start(script("head -c 60000000 /dev/zero >/dev/null; echo written; sleep 300"))
+		writer.awaitOutput("written")
+		set("memory.stat", "anon 930000000\nshmem 60000000\n")
+		Expect(writer.await()).To(endWith(agentapi.Ending_OUT_OF_MEMORY, 137))
+		Consistently(server.result).ShouldNot(Receive())
+	})
 
 	It("ends what an earlier command left, and tells the next", func() {
 		set("memory.max", "1000000000")

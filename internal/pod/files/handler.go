@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/commandrun/commandrun/internal/wire/archive"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
@@ -43,11 +45,26 @@ func newHandler(root string, files guard) http.Handler {
 				path = root + "/" + path
 			}
 			if err := serve(response, request, path); err != nil {
-				http.Error(response, describeFailure(path, err), statusOf(err))
+				refuse(response, request, describeFailure(path, err), statusOf(err))
 			}
 		})
 	}
 	return mux
+}
+
+// refuse goes on reading an upload for a moment. Closing at once would reset the connection, and its sender
+// might see that instead of the answer.
+func refuse(response http.ResponseWriter, request *http.Request, message string, status int) {
+	const lingering = time.Second
+	control := http.NewResponseController(response)
+	_ = control.EnableFullDuplex()
+	response.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	response.Header().Set("Content-Length", strconv.Itoa(len(message)+1))
+	response.WriteHeader(status)
+	_, _ = io.WriteString(response, message+"\n")
+	if request.Method == http.MethodPut && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingering)) == nil {
+		_, _ = io.Copy(io.Discard, request.Body)
+	}
 }
 
 func describeFailure(path string, err error) string {

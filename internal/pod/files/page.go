@@ -24,7 +24,7 @@ func writePage(response http.ResponseWriter, root *os.Root, query url.Values) er
 	offset, offsetErr := strconv.ParseUint(cmp.Or(query.Get(streamapi.ParamOffset), "0"), 10, 32)
 	limit, limitErr := strconv.Atoi(query.Get(streamapi.ParamLimit))
 	if offsetErr != nil || limitErr != nil || limit < 1 || limit > streamapi.MaxPageEntries {
-		return fmt.Errorf("%w: offset must be a number of entries, and limit one from 1 to %d", errBadRequest, streamapi.MaxPageEntries)
+		return fmt.Errorf("%w: a page needs a limit from 1 to %d, and an offset of 0 or more", errBadRequest, streamapi.MaxPageEntries)
 	}
 	names, total, err := pageOfNames(root, int(offset), limit, namesPerPass)
 	if err != nil {

@@ -46,7 +46,7 @@ func (g guard) list(response http.ResponseWriter, request *http.Request, path st
 		return err
 	}
 	defer closeQuietly(root)
-	if query := request.URL.Query(); query.Has(streamapi.ParamLimit) {
+	if query := request.URL.Query(); query.Has(streamapi.ParamLimit) || query.Has(streamapi.ParamOffset) {
 		return writePage(response, root, query)
 	}
 	directory, err := root.Open(".")

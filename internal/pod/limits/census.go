@@ -17,10 +17,12 @@ const (
 
 type measure func(process.Consumption) int64
 
-func tasks(used process.Consumption) int64   { return used.Tasks }
-func memory(used process.Consumption) int64  { return used.MemoryBytes }
-func onDisk(used process.Consumption) int64  { return used.DiskBytes }
-func written(used process.Consumption) int64 { return used.WrittenBytes }
+func tasks(used process.Consumption) int64  { return used.Tasks }
+func memory(used process.Consumption) int64 { return used.MemoryBytes }
+func onDisk(used process.Consumption) int64 { return used.DiskBytes }
+
+// offDisk is what went to files in memory, and to pipes.
+func offDisk(used process.Consumption) int64 { return used.WrittenBytes - used.DiskBytes }
 
 type usage struct {
 	process.Consumption
@@ -63,11 +65,17 @@ func (c census) total(of measure) (sum int64) {
 type history struct {
 	mutex sync.Mutex
 	// past is the newest first.
-	past []map[string]process.Consumption
+	past []moment
 	next time.Time
 }
 
-func (h *history) record(supervisor *process.Supervisor) {
+// moment is an earlier census, with the bytes that files in memory took then.
+type moment struct {
+	groups map[string]process.Consumption
+	shared int64
+}
+
+func (h *history) record(supervisor *process.Supervisor, cgroup Cgroup) {
 	began := time.Now()
 	if began.Before(h.next) {
 		return
@@ -76,26 +84,50 @@ func (h *history) record(supervisor *process.Supervisor) {
 	for id, one := range now {
 		taken[id] = one.Consumption
 	}
+	_, shared := cgroup.memoryHeld()
 	h.next = began.Add(max(censusInterval, restPerTask*time.Duration(now.total(tasks))))
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	// Fewer are kept of many groups, since the agent's memory is the pod's.
 	const maxEntries = 8192
-	h.past = slices.Insert(h.past[:min(len(h.past), historyLength-1, maxEntries/(1+len(taken)))], 0, taken)
+	h.past = slices.Insert(h.past[:min(len(h.past), historyLength-1, maxEntries/(1+len(taken)))], 0, moment{taken, shared})
+}
+
+// baselines are the moments to compare with, the latest first. They pass over the newest census, which may
+// be too recent to show who is faster.
+func (h *history) baselines() []moment {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	switch len(h.past) {
+	case 0:
+		return []moment{{}}
+	case 1:
+		return []moment{{shared: h.past[0].shared}}
+	default:
+		return slices.Clone(h.past[1:])
+	}
 }
 
 // fastest returns the group that has grown most in the shortest time in which any has grown by that much.
-// It passes over the newest census, which may be too recent to show who is faster.
 func (h *history) fastest(now census, of measure, least int64) *process.Group {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	if len(h.past) < 2 {
-		return now.largest(of, least)
-	}
-	for _, before := range h.past[1:] {
-		if found := now.largestSince(before, of, least); found != nil {
+	for _, before := range h.baselines() {
+		if found := now.largestSince(before.groups, of, least); found != nil {
 			return found
 		}
 	}
 	return nil
+}
+
+// fastestInMemory is fastest for memory, of which shared bytes are files. Those belong to no process, so
+// their growth is laid to whoever wrote most, and to no one if their writer has ended.
+func (h *history) fastestInMemory(now census, shared int64) (culprit *process.Group, grew bool) {
+	for _, before := range h.baselines() {
+		inFiles := shared - before.shared
+		if found := now.largestSince(before.groups, memory, max(notable, inFiles/2)); found != nil {
+			return found, true
+		} else if inFiles >= notable {
+			return now.largestSince(before.groups, offDisk, inFiles/2), true
+		}
+	}
+	return nil, false
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ type diskUse struct {
 	since time.Time
 	// measuring lets one measurement and its consequences finish before the next.
 	measuring sync.Mutex
+	// urgent is set during one that began with no room left.
+	urgent atomic.Bool
 
 	mutex sync.Mutex
 	ceiling
@@ -79,6 +82,8 @@ func (g *Guard) checkDisk() time.Duration {
 	if !isDue {
 		return pauseFor(headroom)
 	}
+	g.disk.urgent.Store(headroom <= 0)
+	defer g.disk.urgent.Store(false)
 	began, measured := time.Now(), make(chan bool, 1)
 	go func() { measured <- g.disk.measure() }()
 	var isOver bool

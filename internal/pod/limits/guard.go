@@ -100,7 +100,7 @@ func (g *Guard) Watch(id string, blame func(Resource)) (finish func()) {
 		}
 	}
 	return func() {
-		if headroom, _ := g.disk.estimate(); headroom <= 0 {
+		if headroom, _ := g.disk.estimate(); headroom <= 0 || g.disk.urgent.Load() {
 			g.checkDisk()
 		}
 		g.mutex.Lock()
@@ -116,7 +116,7 @@ func (g *Guard) activities() []*activity {
 }
 
 func (g *Guard) checkCgroup() time.Duration {
-	g.history.record(g.supervisor)
+	g.history.record(g.supervisor, g.config.Cgroup)
 	if g.config.MaxTasks > 0 && g.config.Cgroup.tasks() > g.config.MaxTasks {
 		now := takeCensus(g.supervisor)
 		const manyTasks = 64
@@ -130,12 +130,11 @@ func (g *Guard) checkCgroup() time.Duration {
 	held, shared := g.config.Cgroup.memoryHeld()
 	if held >= g.memory.level(limit, margin, held) {
 		now := takeCensus(g.supervisor)
-		culprit := g.history.fastest(now, memory, notable)
-		// Files in memory belong to no process.
-		if culprit == nil && shared >= margin {
-			culprit = g.history.fastest(now, written, notable)
+		culprit, grew := g.history.fastestInMemory(now, shared)
+		if !grew {
+			culprit = now.largest(memory, margin)
 		}
-		g.end(cmp.Or(culprit, now.largest(memory, margin)), Memory)
+		g.end(culprit, Memory)
 		held, _ = g.config.Cgroup.memoryHeld()
 		g.memory.raiseAbove(limit, held)
 	}

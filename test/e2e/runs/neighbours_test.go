@@ -47,6 +47,12 @@ held = []
 while True: held.append(b"x" * 5_000_000); time.sleep(0.008)'`)).To(endAs(v1alpha1.ReasonOOMKilled))
 	})
 
+	It("fills files in memory", func() {
+		Expect(do(`sleep 1; python3 -c 'import time; held = b"x" * 165_000_000; print(flush=True); time.sleep(900)' >second & until [ -s second ]; do sleep 0.1; done; sleep 3`)).To(kit.Print(""))
+		Expect(do("echo before; for i in $(seq 60); do head -c 1048576 /dev/zero >>/dev/shm/big; done; sleep 5")).To(endAs(v1alpha1.ReasonOOMKilled))
+		Expect(do("rm /dev/shm/big")).To(kit.Print(""))
+	})
+
 	It("fills the page cache, which is no fault", func() {
 		Expect(do("for i in 1 2 3; do head -c 300000000 /dev/zero >big; cat big >/dev/null; done; rm big")).To(kit.Print(""))
 	})
