@@ -97,7 +97,8 @@ var _ = Describe("an agent", func() {
 		m.start("warm-up", "true")
 		m.result("warm-up")
 		Eventually(children).Should(HaveLen(1))
-		descriptors, goroutines := len(glob("/proc/self/fd/*")), runtime.NumGoroutine()
+		// These count what earlier tests' agents hold, until they are collected.
+		descriptors, goroutines := len(openFiles()), runtime.NumGoroutine()
 
 		var clients sync.WaitGroup
 		for client := range 8 {
@@ -111,7 +112,7 @@ var _ = Describe("an agent", func() {
 		clients.Wait()
 
 		Eventually(children).Should(HaveLen(1), "all but one spare shepherd should be gone")
-		Eventually(glob).WithArguments("/proc/self/fd/*").Should(HaveLen(descriptors))
+		Eventually(openFiles).Should(Satisfy(func(open []string) bool { return len(open) <= descriptors }), "there were %d", descriptors)
 		Eventually(runtime.NumGoroutine).Should(BeNumerically("<=", goroutines))
 		Expect(os.ReadDir(f.dirs.State)).To(BeEmpty())
 	})
@@ -149,6 +150,15 @@ func runMixed(m *manager, number int) {
 func glob(pattern string) []string {
 	paths, _ := filepath.Glob(pattern)
 	return paths
+}
+
+func openFiles() (targets []string) {
+	for _, descriptor := range glob("/proc/self/fd/*") {
+		if target, err := os.Readlink(descriptor); err == nil {
+			targets = append(targets, target)
+		}
+	}
+	return targets
 }
 
 // children includes zombies.
