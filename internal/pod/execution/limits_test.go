@@ -90,6 +90,17 @@ var _ = Describe("a pod at its limit", func() {
 		Entry("takes it all at once and ends", "fallocate -l 100M big"),
 		Entry("takes it all at once and stays", "fallocate -l 100M big; sleep 300"),
 	)
+
+	DescribeTable("of disk takes back what was reserved past it, and keeps what was written",
+		func(flags, size string) {
+			bounds.DiskBytes, bounds.DiskPaths = 64<<20, []string{dirs.Workspace}
+			host = execution.NewHost(supervisor, dirs, bounds, nil)
+			reserving := script("echo first >big; echo last | dd of=big bs=1M seek=50 conv=notrunc 2>/dev/null; fallocate " + flags + " -l 100M big")
+			Expect(run(reserving)).To(HaveField("Ending.Cause", agentapi.Ending_DISK_LIMIT))
+			Expect(run(script(`tr -d '\0' <big; stat -c %s big; [ $(du -k big | cut -f1) -lt 10000 ]`))).To(succeedWith("first\nlast\n" + size + "\n"))
+		},
+		Entry("within the file", "", "104857600"), Entry("past its end", "--keep-size", "52428805"),
+	)
 })
 
 var _ = It("gives a command no blocked signal", func() {

@@ -63,10 +63,15 @@ func (c census) total(of measure) (sum int64) {
 
 // history tells the command that is growing from a large one that has long been there.
 type history struct {
+	// These belong to record. work is that at the latest census.
+	latest map[string]process.Consumption
+	work   work
+	rest   time.Duration
+	next   time.Time
+
 	mutex sync.Mutex
 	// past is the newest first.
 	past []moment
-	next time.Time
 }
 
 // moment is an earlier census, with the bytes that files in memory took then.
@@ -75,22 +80,25 @@ type moment struct {
 	shared int64
 }
 
-func (h *history) record(supervisor *process.Supervisor, cgroup Cgroup) {
+// record repeats the last census if no command has worked since.
+func (h *history) record(supervisor *process.Supervisor, done work, shared int64) {
 	began := time.Now()
 	if began.Before(h.next) {
 		return
 	}
-	now, taken := takeCensus(supervisor), map[string]process.Consumption{}
-	for id, one := range now {
-		taken[id] = one.Consumption
+	if h.work.advance(done) {
+		now := takeCensus(supervisor)
+		h.latest, h.rest = map[string]process.Consumption{}, max(censusInterval, restPerTask*time.Duration(now.total(tasks)))
+		for id, one := range now {
+			h.latest[id] = one.Consumption
+		}
 	}
-	_, shared := cgroup.memoryHeld()
-	h.next = began.Add(max(censusInterval, restPerTask*time.Duration(now.total(tasks))))
+	h.next = began.Add(h.rest)
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	// Fewer are kept of many groups, since the agent's memory is the pod's.
 	const maxEntries = 8192
-	h.past = slices.Insert(h.past[:min(len(h.past), historyLength-1, maxEntries/(1+len(taken)))], 0, moment{taken, shared})
+	h.past = slices.Insert(h.past[:min(len(h.past), historyLength-1, maxEntries/(1+len(h.latest)))], 0, moment{h.latest, shared})
 }
 
 // baselines are the moments to compare with, the latest first. They pass over the newest census, which may

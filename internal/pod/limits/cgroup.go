@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/commandrun/commandrun/internal/pod/process"
 )
@@ -58,6 +59,14 @@ func (c Cgroup) memoryHeld() (all, shared int64) {
 		all += counters[name]
 	}
 	return all + shared, shared
+}
+
+// cpuUsed is 0 if the kernel does not say.
+func (c Cgroup) cpuUsed() time.Duration {
+	if nanos := c.number("cpuacct/cpuacct.usage"); nanos > 0 {
+		return time.Duration(nanos)
+	}
+	return time.Duration(process.Counters(c.read("cpu.stat"))["usage_usec"]) * time.Microsecond
 }
 
 func (c Cgroup) tasks() int64 {

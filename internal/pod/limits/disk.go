@@ -63,7 +63,7 @@ func (d *diskUse) measure() (isOver bool) {
 	d.mutex.Lock()
 	d.suspected = 0
 	d.mutex.Unlock()
-	used := diskUsage(d.paths, d.since)
+	used := diskUsage(d.paths, d.since, nil)
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	// What an earlier container left is no one's fault now.
@@ -73,6 +73,14 @@ func (d *diskUse) measure() (isOver bool) {
 		d.raiseAbove(d.limit, used)
 	}
 	return isOver && wasKnown
+}
+
+// undoReservations is for a pod that is past its very limit, as fallocate can take it in an instant.
+func (d *diskUse) undoReservations() {
+	if d.measured >= d.limit {
+		diskUsage(d.paths, d.since, freeReserved)
+		d.measure()
+	}
 }
 
 func (g *Guard) checkDisk() time.Duration {
@@ -103,10 +111,11 @@ func (g *Guard) checkDisk() time.Duration {
 		g.endWriter()
 		// It has written a little more meanwhile.
 		g.disk.measure()
+		g.disk.undoReservations()
 		return shortestPause
 	}
 	// If no one here was writing, it was another pod's growth, and measuring should not take all the time.
-	return min(max(shortestPause, time.Since(began)), time.Second)
+	return min(max(shortestPause, time.Since(began)), longestPause)
 }
 
 // endWriter blames the youngest activity if no process shows the writes, as after fallocate. It prefers one

@@ -4,6 +4,7 @@ package limits
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -15,7 +16,9 @@ const (
 	mebibyte = 1 << 20
 	// The guard looks again before anything that grows this fast could reach a limit.
 	fastestBytesPerSecond       = 2 << 30
-	shortestPause, longestPause = 2 * time.Millisecond, 100 * time.Millisecond
+	shortestPause, longestPause = 2 * time.Millisecond, time.Second
+	// forkPause is as long as processes may multiply unseen.
+	forkPause = 100 * time.Millisecond
 	// DefaultMaxTasks bounds a pod's processes and threads where its node does not.
 	DefaultMaxTasks = 8192
 )
@@ -51,6 +54,9 @@ type Guard struct {
 	memory     ceiling
 	disk       diskUse
 	wakes      []chan struct{}
+	// headroom and shared are the memory as of the work that checkCgroup has checked.
+	checked          work
+	headroom, shared int64
 
 	mutex sync.Mutex
 	// active is in the order of their start.
@@ -116,15 +122,27 @@ func (g *Guard) activities() []*activity {
 }
 
 func (g *Guard) checkCgroup() time.Duration {
-	g.history.record(g.supervisor, g.config.Cgroup)
+	done := workIn(g.config.Cgroup)
+	if g.checked.advance(done) {
+		g.checkTasks()
+		g.headroom, g.shared = g.checkMemory()
+	}
+	g.history.record(g.supervisor, done, g.shared)
+	return min(pauseFor(g.headroom), forkPause)
+}
+
+func (g *Guard) checkTasks() {
 	if g.config.MaxTasks > 0 && g.config.Cgroup.tasks() > g.config.MaxTasks {
 		now := takeCensus(g.supervisor)
 		const manyTasks = 64
 		g.end(cmp.Or(g.history.fastest(now, tasks, manyTasks), now.largest(tasks, 1)), Processes)
 	}
+}
+
+func (g *Guard) checkMemory() (headroom, shared int64) {
 	limit := g.config.Cgroup.memoryLimit()
 	if limit == 0 {
-		return longestPause
+		return math.MaxInt64, 0
 	}
 	margin := min(32*mebibyte, limit/8)
 	held, shared := g.config.Cgroup.memoryHeld()
@@ -138,7 +156,7 @@ func (g *Guard) checkCgroup() time.Duration {
 		held, _ = g.config.Cgroup.memoryHeld()
 		g.memory.raiseAbove(limit, held)
 	}
-	return pauseFor(g.memory.level(limit, margin, held) - held)
+	return g.memory.level(limit, margin, held) - held, shared
 }
 
 func (g *Guard) end(culprit *process.Group, lacking Resource) {

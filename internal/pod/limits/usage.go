@@ -12,9 +12,12 @@ import (
 // maxDepth bounds the descriptors that a walk holds.
 const maxDepth = 256
 
+const blockBytes = 512
+
 // diskUsage counts as du does, and enters no other mount. Below "/" it counts only what has changed since.
-func diskUsage(paths []string, since time.Time) int64 {
-	counter := usageCounter{linked: map[uint64]struct{}{}}
+// It calls visit, if there is one, for all that it counts.
+func diskUsage(paths []string, since time.Time, visit visitor) int64 {
+	counter := usageCounter{linked: map[uint64]struct{}{}, visit: visit}
 	for _, path := range paths {
 		if counter.since = 0; path == "/" {
 			counter.since = since.UnixNano()
@@ -24,7 +27,10 @@ func diskUsage(paths []string, since time.Time) int64 {
 	return counter.bytes
 }
 
+type visitor func(parent int, name string, entry *unix.Statx_t)
+
 type usageCounter struct {
+	visit        visitor
 	since, bytes int64
 	// linked are the inodes with several names that have been counted.
 	linked map[uint64]struct{}
@@ -52,7 +58,9 @@ func (c *usageCounter) walk(parent int, name string, depth int) {
 		if entry.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || (isDirectory && unix.Mkdev(entry.Dev_major, entry.Dev_minor) != own.Dev) {
 			return nil
 		}
-		c.count(&entry, isDirectory)
+		if c.count(&entry, isDirectory) && c.visit != nil {
+			c.visit(descriptor, name, &entry)
+		}
 		if isDirectory && depth < maxDepth {
 			c.walk(descriptor, name, depth+1)
 		}
@@ -60,13 +68,13 @@ func (c *usageCounter) walk(parent int, name string, depth int) {
 	})
 }
 
-func (c *usageCounter) count(entry *unix.Statx_t, isDirectory bool) {
-	const blockBytes = 512
+func (c *usageCounter) count(entry *unix.Statx_t, isDirectory bool) (counts bool) {
 	if _, counted := c.linked[entry.Ino]; counted || time.Unix(entry.Ctime.Sec, int64(entry.Ctime.Nsec)).UnixNano() < c.since {
-		return
+		return false
 	}
 	if entry.Nlink > 1 && !isDirectory {
 		c.linked[entry.Ino] = struct{}{}
 	}
 	c.bytes += int64(entry.Blocks) * blockBytes
+	return true
 }

@@ -65,6 +65,11 @@ while True: held.append(b"x" * 5_000_000); time.sleep(0.008)'`)).To(endAs(v1alph
 		Entry("in the workspace", "big"), Entry("in the image's own directories", "/var/tmp/big"),
 	)
 
+	It("reserves more than the disk limit at once", func() {
+		Expect(do("echo before; echo kept >big; fallocate -l 1G big; sleep 5")).To(endAs(v1alpha1.ReasonDiskLimitExceeded))
+		Expect(do("head -n 1 big; echo $(stat -c %s big) $(($(du -k big | cut -f1) < 100))")).To(kit.Print("kept\n1073741824 1\n"))
+	})
+
 	It("is an upload that would fill the disk", func() {
 		_, err := kit.Program("sh", "-c", `head -c 900000000 /dev/zero | kubectl cmdrun cp --namespace "$0" - "$1":big`, ns.Name, workspace.Name)
 		Expect(err).To(MatchError(ContainSubstring("near its disk limit")))
