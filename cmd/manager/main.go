@@ -51,6 +51,7 @@ func run(ctx context.Context) error {
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
 	logger.Info("Starting", "version", version.String())
+	go limitGarbage(ctx)
 
 	mgr, err := newManager(s)
 	if err != nil {

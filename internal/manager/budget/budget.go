@@ -16,8 +16,8 @@ type Set struct {
 	// Pods counts runner pods, and Reports the runs that their agents hold.
 	Pods, Reports *Budget
 	// These are bytes: of running commands' output, of results that are not stored yet, of commands on
-	// their way to an agent, and of the streams API's buffers.
-	Snapshots, Results, Orders, Streams *Budget
+	// their way to an agent, of messages being read from one, and of the streams API's buffers.
+	Snapshots, Results, Orders, Intake, Streams *Budget
 	// Requests are those to the API server that an object can cause many of, and Traffic is bytes from agents.
 	Requests, Traffic *Rate
 	Output            *Output
@@ -38,6 +38,7 @@ func NewSet(memory, storedOutput int64) Set {
 		Snapshots: sized("snapshots", mebibyte/4, 8*mebibyte, 16*mebibyte),
 		Results:   sized("results", mebibyte, 32*mebibyte, 48*mebibyte),
 		Orders:    sized("orders", mebibyte, 16*mebibyte, 32*mebibyte),
+		Intake:    sized("intake", mebibyte, 8*mebibyte, 16*mebibyte),
 		Streams:   sized("streams", 2*mebibyte, 64*mebibyte, 96*mebibyte),
 		// The burst admits one run that names as many Secrets as a run can.
 		Requests: NewRate("requests", 50, 1200),

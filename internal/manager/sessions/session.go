@@ -3,7 +3,6 @@ package sessions
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"connectrpc.com/connect"
@@ -23,7 +22,6 @@ const (
 	minSessionTime = 250 * time.Millisecond
 	// maxQueuedOrders has room for an order about each report.
 	maxQueuedOrders = maxReports + 512
-	maxMessageBytes = 1 << 20
 	// What an update costs beside its size, as bytes of traffic: any, and one that sets reconcilers to work.
 	updateCost, wakingCost = 8 << 10, 128 << 10
 )
@@ -143,8 +141,9 @@ func (l *Link) exchange(ctx context.Context, endpoint runnerpod.Endpoint, curren
 	// Closing the connection ends every read and write on it, whatever the agent does.
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
-	stream := agentapi.NewAgentClient(&http.Client{Transport: conn, CheckRedirect: refuseRedirect}, agentURL,
-		connect.WithCodec(boundedCodec{}), connect.WithReadMaxBytes(maxMessageBytes), connect.WithAcceptCompression("gzip", nil, nil)).Session(ctx)
+	updates := &intake{conn: conn, room: l.registry.budgets.Intake, namespace: l.pod.Namespace, watchdog: watchdog}
+	defer updates.endMessage()
+	stream := updates.open(ctx)
 	go l.sendOrders(ctx, stream, current)
 	for {
 		update, err := stream.Receive()
@@ -153,27 +152,29 @@ func (l *Link) exchange(ctx context.Context, endpoint runnerpod.Endpoint, curren
 		}
 		// Time that the manager makes the agent wait is not silence.
 		watchdog.Stop()
-		if err := l.receive(ctx, endpoint, current, update); err != nil {
+		cost, err := l.receive(ctx, endpoint, current, update)
+		if err != nil {
+			return err
+		}
+		updates.endMessage()
+		if err := l.registry.budgets.Traffic.Pay(ctx, l.pod.Namespace, cost); err != nil {
 			return err
 		}
 		watchdog.Reset(sessionSilence)
 	}
 }
 
-func (l *Link) receive(ctx context.Context, endpoint runnerpod.Endpoint, current *session, update *agentapi.Update) error {
+func (l *Link) receive(ctx context.Context, endpoint runnerpod.Endpoint, current *session, update *agentapi.Update) (cost int, _ error) {
 	// A key that was removed ends its sessions by the next heartbeat.
 	if _, err := l.registry.dialer.Keys.Find(endpoint.ManagerKey); err != nil {
-		return err
+		return 0, err
 	}
-	cost := updateCost + proto.Size(update)
+	cost = updateCost + proto.Size(update)
 	changed, err := l.apply(ctx, current, update)
-	if err != nil {
-		return err
-	}
 	if changed.agent || changed.unasked {
 		cost += wakingCost
 	}
-	return l.registry.budgets.Traffic.Pay(ctx, l.pod.Namespace, cost)
+	return cost, err
 }
 
 func (l *Link) sendOrders(ctx context.Context, stream *connect.BidiStreamForClient[agentapi.Order, agentapi.Update], current *session) {
@@ -203,8 +204,4 @@ func (l *Link) nextOrder(current *session, refund int64) (next queuedOrder) {
 		current.orders = current.orders[1:]
 	}
 	return next
-}
-
-func refuseRedirect(*http.Request, []*http.Request) error {
-	return http.ErrUseLastResponse
 }

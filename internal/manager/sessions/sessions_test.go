@@ -164,6 +164,20 @@ var _ = Describe("a link", func() {
 		Expect(kept).To(BeNumerically("~", 1_000_000, 60*512))
 	})
 
+	It("reads a large message only when there is room, and small ones at any time", func() {
+		budgets.Intake.Add("", 8<<20)
+		waiting := link(sends(func(send func(*agentapi.Update)) {
+			send(hello)
+			send(report("small", 10_000))
+			send(report("large", 500_000))
+		}), pairing{})
+		Eventually(waiting.Held).Should(HaveLen(1))
+		Consistently(waiting.Held, "300ms").Should(HaveLen(1))
+		budgets.Intake.Add("", -8<<20)
+		Eventually(waiting.Held).Should(HaveLen(2))
+		Eventually(budgets.Intake.HasRoom).WithArguments("", int64(1<<40)).Should(BeTrue())
+	})
+
 	It("fetches results for which it had no room as others are released, and ends up holding nothing", func() {
 		const count = 10
 		result := func(uid string) *agentapi.Update {
