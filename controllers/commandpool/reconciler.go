@@ -166,11 +166,7 @@ func (r *Reconciler) writeStatus(ctx context.Context, facts poolFacts, step pool
 	if equality.Semantic.DeepEqual(pool.Status, facts.pool.Status) {
 		return nil
 	}
-	err := r.Store.Status().Update(ctx, pool)
-	if err == nil {
-		conditions.LogChange(ctx, facts.pool.Readiness(), pool.Readiness())
-	}
-	return objects.IgnoreStale(err)
+	return objects.IgnoreStale(conditions.Update(ctx, r.Store, facts.pool, pool))
 }
 
 func (r *Reconciler) stateOf(self objects.Ref) *poolState {

@@ -167,11 +167,7 @@ func (r *Reconciler) writeStatus(ctx context.Context, facts workspaceFacts, step
 	if equality.Semantic.DeepEqual(next.Status, facts.workspace.Status) {
 		return nil
 	}
-	err := r.Store.Status().Update(ctx, next)
-	if err == nil {
-		conditions.LogChange(ctx, facts.workspace.Readiness(), next.Readiness())
-	}
-	return objects.IgnoreStale(err)
+	return objects.IgnoreStale(conditions.Update(ctx, r.Store, facts.workspace, next))
 }
 
 func reasonOf(problem error) string {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -61,9 +62,17 @@ func Readiness(reason, message string) []metav1.Condition {
 	}
 }
 
-// LogChange logs the Ready condition of a pool or a workspace if its reason is new.
-func LogChange(ctx context.Context, before, now metav1.Condition) {
-	if before.Reason != now.Reason {
+// Host is a pool or a workspace.
+type Host interface {
+	client.Object
+	Readiness() metav1.Condition
+}
+
+// Update stores a host's next status, and logs its Ready condition if the reason is new.
+func Update(ctx context.Context, writer client.StatusClient, host, next Host) error {
+	err := writer.Status().Update(ctx, next)
+	if before, now := host.Readiness(), next.Readiness(); err == nil && before.Reason != now.Reason {
 		log.FromContext(ctx).Info("Readiness changed", "from", before.Reason, "to", now.Reason, "cause", now.Message)
 	}
+	return err
 }

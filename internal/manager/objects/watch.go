@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"reflect"
+	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,12 +92,12 @@ func (d eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	return action, object, object.UnmarshalJSON(content)
 }
 
+var eventStart = regexp.MustCompile(`^\{"type":"(ADDED|MODIFIED|DELETED)","object":`)
+
 // splitEvent needs no scan for an event that is written as Kubernetes writes it.
 func splitEvent(line []byte) (watch.EventType, []byte, error) {
-	for _, action := range []watch.EventType{watch.Added, watch.Modified, watch.Deleted} {
-		if content, found := bytes.CutPrefix(line, []byte(`{"type":"`+action+`","object":`)); found {
-			return action, bytes.TrimSuffix(content, []byte("}\n")), nil
-		}
+	if match := eventStart.FindSubmatch(line[:min(len(line), 32)]); match != nil {
+		return watch.EventType(match[1]), bytes.TrimSuffix(line[len(match[0]):], []byte("}\n")), nil
 	}
 	var event metav1.WatchEvent
 	err := json.Unmarshal(line, &event)
