@@ -32,7 +32,8 @@ func (r *Reconciler) followKubelet(ctx context.Context, pod *corev1.Pod, view se
 	// Its last warning stays, as what it was stuck on.
 	case pod.DeletionTimestamp != nil:
 		return auditInterval
-	case view.Open() && now.Sub(view.Terminated) < stopEventWait:
+	// It may have been an earlier agent that got the signal.
+	case view.Open() && view.Status.GetTerminations() > 0 && now.Sub(view.Terminated) < stopEventWait:
 		// Commands then end by SIGTERM and with their output, instead of dying with the container.
 		cause, err := r.Events.Stopping(ctx, pod)
 		if logUnread(ctx, err); cause != "" {

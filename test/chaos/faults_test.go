@@ -62,7 +62,8 @@ func killReplicas(w *world, v victim) {
 	run := w.running(overdue, v.place)
 	Expect(w.node.Signal("KILL", replicas...)).To(Succeed())
 	w.awaitNoProcessOf(run.Name)
-	Expect(kit.Latest(w.Namespace, run)()).To(kit.HaveVerdict(v1alpha1.ReasonRunning), "the command outlived its deadline until a manager was back")
+	const leaseMilliseconds = 15_000
+	Expect(w.Await(run).Status.DurationMilliseconds).To(HaveValue(BeNumerically("<", leaseMilliseconds-3000)), "the command outlived its deadline until a manager was back")
 }
 
 // pauseLeader leaves two leaders at work, until the old one finds that it has lost the lease.

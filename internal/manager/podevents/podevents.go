@@ -56,9 +56,11 @@ func (r *Reader) Warning(ctx context.Context, pod *corev1.Pod) (string, error) {
 // kubelet, or a node's shutdown, shows in the pod's status only when its containers have ended.
 func (r *Reader) Stopping(ctx context.Context, pod *corev1.Pod) (string, error) {
 	events, err := r.list(ctx, pod.Namespace, about(pod))
+	// Times have whole seconds, so the event that ended the last container can seem as new as this one.
+	earlier := cmp.Or(runnerpod.LastDeath(pod), &runnerpod.Death{}).At
 	killing := describeLatest(events, func(event *corev1.Event) bool {
 		return event.Reason == "Killing" && event.InvolvedObject.FieldPath == "spec.containers{"+runnerpod.ContainerName(pod)+"}" &&
-			!timeOf(event).Before(runnerpod.RunningSince(pod))
+			!timeOf(event).Before(runnerpod.RunningSince(pod)) && timeOf(event).After(earlier)
 	})
 	cause := describeLatest(events, func(event *corev1.Event) bool { return event.Reason == "Evicted" || event.Reason == "Preempting" })
 	if killing == "" || runnerpod.RunningSince(pod).IsZero() {

@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -43,4 +44,15 @@ var _ = Describe("what the kubelet says only in events", func() {
 		Expect(run).To(And(kit.HaveVerdict(v1alpha1.ReasonLost, "Evicted", "exceeds the limit"), HaveField("Status.Stdout.Text", "saved\n")))
 		Expect(ns.Run(kit.In(workspace, "cat file"))).To(kit.Print("saved\n"))
 	})
+})
+
+var _ = It("keeps a workspace whose container the kubelet restarts with another image", func() {
+	ns := cluster.NewNamespace()
+	workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: kit.Image(kit.Busybox)})
+	Expect(ns.Run(kit.In(workspace, "echo kept >file"))).To(kit.Print(""))
+	pod := ns.Pod(workspace.Status.PodName)
+	Eventually(kit.Latest(ns, pod)).Should(HaveField("Status.Phase", corev1.PodRunning))
+	Expect(kit.Program("kubectl", "set", "image", "--namespace", ns.Name, "pod/"+pod.Name, "command="+kit.Debian)).Error().NotTo(HaveOccurred())
+	Eventually(kit.Latest(ns, pod)).Should(HaveField("Status.ContainerStatuses", ContainElement(HaveField("RestartCount", int32(1)))))
+	Expect(ns.Run(kit.In(workspace, "kill 1; sleep 1; cat file; command -v git"))).To(kit.Print("kept\n/usr/bin/git\n"))
 })
