@@ -39,7 +39,8 @@ deploy-dev: ## Put the current code on that cluster, starting it if need be
 
 test: ## Run the unit and envtest suites; needs no root and no cluster
 	@[[ -n $${KUBEBUILDER_ASSETS:-} ]] || hack/tools.sh envtest
-	KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
+	@hack/tools.sh python3 node
+	PATH="$$PATH:$(CURDIR)/$(TOOLS)" KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
 		go test $(TEST_FLAGS) -timeout 20m $(PACKAGES) $(ARGS)
 
 test-oldest: ## Run those suites on the oldest API server that is supported
@@ -71,7 +72,7 @@ scale: ## Connect the manager to 2,000 simulated agents, in envtest
 
 bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the options
 	GOOS=linux $(GO_BUILD) -o $(LINUX_BIN)/ ./test/bench
-	hack/cluster.sh with hack/cluster.sh exec $(LINUX_BIN)/bench $(ARGS)
+	hack/cluster.sh with sh -c 'go run ./test/images/large && hack/cluster.sh exec "$$@"' - $(LINUX_BIN)/bench $(ARGS)
 
 verify: lint ## Lint everything, and check that generated files are current
 	@hack/tools.sh actionlint shellcheck helm kubectl

@@ -2,15 +2,17 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/commandrun/commandrun/internal/wire/archive"
 )
 
-// Upload copies a local file or directory so that it becomes remote, in constant memory. A
-// directory is laid over one that exists. It returns the names of the FIFOs, sockets and devices in
+// Upload copies a local file or directory so that it becomes remote, with its times, hard links and
+// holes. A directory is laid over one that exists. It returns the names of the FIFOs, sockets and devices in
 // a directory, which it leaves out.
 func (f Files) Upload(ctx context.Context, local, remote string) (skipped []string, err error) {
 	info, err := os.Stat(local)
@@ -25,7 +27,15 @@ func (f Files) Upload(ctx context.Context, local, remote string) (skipped []stri
 		return nil, err
 	}
 	defer closeQuietly(file)
-	return nil, f.Write(ctx, remote, file, info.Mode().Perm())
+	attributes := archive.Attributes{Mode: info.Mode().Perm(), Sparse: archive.IsSparse(info)}
+	if info.Mode().IsRegular() {
+		attributes.Modified = info.ModTime()
+	}
+	err = f.write(ctx, remote, file, attributes)
+	if after, statErr := file.Stat(); err == nil && statErr == nil && info.Mode().IsRegular() && !after.ModTime().Equal(info.ModTime()) {
+		f.notify(archive.Changed(local))
+	}
+	return nil, err
 }
 
 func (f Files) uploadDirectory(ctx context.Context, local, remote string) ([]string, error) {
@@ -35,9 +45,18 @@ func (f Files) uploadDirectory(ctx context.Context, local, remote string) ([]str
 	}
 	defer closeQuietly(root)
 	reader, writer := io.Pipe()
-	defer closeQuietly(reader)
-	go func() { writer.CloseWithError(archive.Pack(root, writer)) }()
-	return f.WriteTar(ctx, remote, reader)
+	packed := make(chan error, 1)
+	go func() {
+		// The archive itself tells of a failure, so that all before it still arrives.
+		packed <- archive.Pack(root, writer, f.notify)
+		closeQuietly(writer)
+	}()
+	skipped, err := f.WriteTar(ctx, remote, reader)
+	closeQuietly(reader)
+	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return skipped, fmt.Errorf("%s: %w", local, packErr)
+	}
+	return skipped, err
 }
 
 // Download is the reverse of Upload. Whatever the workspace sends, it writes nothing outside local,
@@ -55,7 +74,16 @@ func (f Files) Download(ctx context.Context, remote, local string) (skipped []st
 		return nil, err
 	}
 	defer closeQuietly(content)
-	return nil, saveFile(local, info, content)
+	if err := saveFile(local, info, content); err != nil {
+		return nil, err
+	}
+	// A file that has been still for a while is not worth another request.
+	if time.Since(info.Modified) < time.Minute {
+		if after, err := f.Stat(ctx, remote); err == nil && !after.Modified.Equal(info.Modified) {
+			f.notify(archive.Changed(remote))
+		}
+	}
+	return nil, nil
 }
 
 func saveFile(local string, info *FileInfo, content io.Reader) error {
@@ -71,7 +99,7 @@ func saveFile(local string, info *FileInfo, content io.Reader) error {
 		return err
 	}
 	defer closeQuietly(root)
-	return archive.Replace(root, name, info.Mode, content)
+	return archive.Replace(root, name, archive.Attributes{Mode: info.Mode, Modified: info.Modified, Sparse: info.Sparse}, content)
 }
 
 func (f Files) downloadDirectory(ctx context.Context, remote, local string) ([]string, error) {
@@ -88,5 +116,5 @@ func (f Files) downloadDirectory(ctx context.Context, remote, local string) ([]s
 		return nil, err
 	}
 	defer closeQuietly(root)
-	return archive.Unpack(root, content)
+	return archive.Unpack(root, content, f.notify)
 }

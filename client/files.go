@@ -10,9 +10,12 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/archive"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -30,16 +33,20 @@ const (
 	TypeSpecial   = streamapi.TypeSpecial
 )
 
-// Files are the files of one workspace. A relative path starts in /workspace. Every call waits for
-// the workspace's pod, and resumes a suspended workspace.
+// Files are the files of one workspace. A relative path starts in the workspace's directory, and ~ is
+// the home directory. Every call waits for the workspace's pod, and resumes a suspended workspace.
 type Files struct {
 	client    *Client
 	workspace string
+	runAs     v1alpha1.RunAs
 	progress  func(bytes int)
+	notify    func(notice string)
 }
 
 // Files returns the files of a workspace. It makes no request.
-func (c *Client) Files(workspace string) Files { return Files{client: c, workspace: workspace} }
+func (c *Client) Files(workspace string) Files {
+	return Files{client: c, workspace: workspace, notify: func(string) {}}
+}
 
 // WithProgress returns files whose transfers call report with the size of each piece.
 func (f Files) WithProgress(report func(bytes int)) Files {
@@ -47,11 +54,25 @@ func (f Files) WithProgress(report func(bytes int)) Files {
 	return f
 }
 
+// WithNotices returns files whose Upload and Download call notify for each file that vanishes or changes
+// during the copy, which is no error.
+func (f Files) WithNotices(notify func(notice string)) Files {
+	f.notify = notify
+	return f
+}
+
+// As returns files that are read and written as another user, where a run could have that runAs.
+func (f Files) As(user v1alpha1.RunAs) Files {
+	f.runAs = user
+	return f
+}
+
 func (f Files) target(endpoint, path string) target {
-	return target{
-		resource: workspacesResource, name: f.workspace, subresource: "proxy" + endpoint,
-		query: url.Values{streamapi.ParamPath: {path}},
+	query := url.Values{streamapi.ParamPath: {path}}
+	if f.runAs != "" {
+		query.Set(streamapi.ParamRunAs, string(f.runAs))
 	}
+	return target{resource: workspacesResource, name: f.workspace, subresource: "proxy" + endpoint, query: query}
 }
 
 // Stat describes a file, following links.
@@ -91,11 +112,21 @@ func (f Files) ReadRange(ctx context.Context, path string, offset, length int64)
 }
 
 // Write replaces a file atomically, and makes missing parents. With a mode of 0, an existing file
-// keeps its mode and a new one gets 0644.
+// keeps its mode and a new one gets 0644. It fails for a file that the user may not write.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, mode fs.FileMode) error {
+	return f.write(ctx, path, content, archive.Attributes{Mode: mode})
+}
+
+func (f Files) write(ctx context.Context, path string, content io.Reader, attributes archive.Attributes) error {
 	to := f.target(streamapi.AgentFilesPath, path)
-	if mode != 0 {
-		to.query.Set(streamapi.ParamMode, strconv.FormatUint(uint64(mode.Perm()), 8))
+	if attributes.Mode != 0 {
+		to.query.Set(streamapi.ParamMode, strconv.FormatUint(uint64(attributes.Mode.Perm()), 8))
+	}
+	if !attributes.Modified.IsZero() {
+		to.query.Set(streamapi.ParamModified, attributes.Modified.UTC().Format(time.RFC3339Nano))
+	}
+	if attributes.Sparse {
+		to.query.Set(streamapi.ParamSparse, "true")
 	}
 	_, err := f.put(ctx, to, content)
 	return err
@@ -108,8 +139,8 @@ func (f Files) OpenTar(ctx context.Context, directory string) (io.ReadCloser, er
 
 // WriteTar lays a tar archive over a directory, which it makes if need be. It returns the names of
 // the FIFOs, sockets and devices, which it leaves out.
-func (f Files) WriteTar(ctx context.Context, directory string, archive io.Reader) (skipped []string, err error) {
-	answer, err := f.put(ctx, f.target(streamapi.FilesTarPath, directory), archive)
+func (f Files) WriteTar(ctx context.Context, directory string, content io.Reader) (skipped []string, err error) {
+	answer, err := f.put(ctx, f.target(streamapi.FilesTarPath, directory), content)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/test/kit"
 )
 
 // lowerDiskLimits does to each new pod what GKE Autopilot does.
@@ -27,7 +28,7 @@ var lowerDiskLimits = intercept(func(request *http.Request, next http.RoundTripp
 	if _, _, err := codec.Decode(body, nil, &pod); err != nil {
 		return nil, err
 	}
-	resources := pod.Spec.Containers[0].Resources
+	resources := kit.MainContainer(&pod).Resources
 	resources.Limits[corev1.ResourceEphemeralStorage] = resources.Requests[corev1.ResourceEphemeralStorage]
 	if err := codec.Encode(&pod, &changed); err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ var _ = DescribeTable("a pod keeps its disk limit",
 		})...)
 		ns.Workspace(workspaceSpec{Runner: local})
 		ns.Pool(poolOf(1))
-		Expect(ns.Pods()).To(And(HaveLen(2), HaveEach(HaveField("Spec.Containers", ConsistOf(And(
+		Expect(ns.Pods()).To(And(HaveLen(2), HaveEach(HaveField("Spec.Containers", ContainElement(And(
 			HaveField("Resources.Limits", BeComparableTo(disk("10Gi"))), HaveField("Resources.Requests", BeComparableTo(disk(request)))))))))
 	},
 	Entry("without requesting it", "0"),

@@ -74,7 +74,7 @@ var _ = Describe("a pool", func() {
 		pool := ns.Pool(v1alpha1.CommandPoolSpec{Runner: v1alpha1.Runner{PodTemplateName: "t"}, Replicas: new(int32(2))})
 		busy, log := startBusy(kit.On(pool, ""))
 		Expect(ns.Change(template, `{"template": {"spec": {"containers": [{"name": "a", "image": "local:2", "env": [{"name": "V", "value": "2"}]}]}}}`)).To(Succeed())
-		isNew := HaveField("Spec.Containers", ConsistOf(HaveField("Image", "local:2")))
+		isNew := HaveField("Spec.Containers", HaveEach(HaveField("Image", "local:2")))
 		Eventually(ns.Pods).Should(ConsistOf(isNew, isNew, HaveField("Name", busy.Status.PodName)))
 		Expect(ns.Run(kit.On(pool, "echo $V"))).To(kit.Print("2\n"))
 		log.open()

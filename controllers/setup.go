@@ -8,6 +8,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"net"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
@@ -18,6 +19,7 @@ import (
 	"github.com/commandrun/commandrun/controllers/commandworkspace"
 	"github.com/commandrun/commandrun/controllers/network"
 	"github.com/commandrun/commandrun/controllers/pod"
+	"github.com/commandrun/commandrun/internal/manager/announcements"
 	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
 	"github.com/commandrun/commandrun/internal/manager/isolation"
@@ -39,6 +41,9 @@ type Options struct {
 	Dial    sessions.DialFunc
 	Clock   clock.PassiveClock
 	Budgets budget.Set
+	// Announcements, if set, is where new pods announce themselves. They reach it at AnnounceAddress.
+	Announcements   net.Listener
+	AnnounceAddress string
 	// DefaultTTLSeconds applies to runs that set none; nil keeps them.
 	DefaultTTLSeconds *int32
 	// Streams makes agents keep full output for the streams API.
@@ -57,6 +62,11 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	agents := sessions.NewRegistry(ctx, sessions.Dialer{Keys: options.Keys, Dial: options.Dial}, budgets, changes)
 	guard := &isolation.Guard{Store: store, Sessions: agents, Network: options.Network, Enforcement: options.Enforcement, Clock: now}
 	provisioner := pods.NewProvisioner(pods.Options{Store: store, Builder: options.Pods, Keys: options.Keys, Isolation: guard, Budgets: budgets})
+	if options.Announcements != nil {
+		server := &announcements.Server{Address: options.AnnounceAddress, Keys: options.Keys, Reviewer: store, Announced: agents.Announce}
+		server.Start(ctx, options.Announcements)
+		provisioner.Expect = server.Expect
+	}
 	releases := pods.NewReleases(changes.pods.Enqueue)
 	placer := placement.New(placement.Options{Store: store, Sessions: agents, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now}, changes.enqueue)
 	changes.sessions, changes.placer = agents, placer

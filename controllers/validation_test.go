@@ -53,6 +53,13 @@ var _ = Describe("the schema", func() {
 		Entry("a value and a source", "CommandRun", "{script: a, image: a, env: [{name: A, value: a, valueFrom: {secretKeyRef: {name: a, key: a}}}]}", "not both"),
 		Entry("more replicas than pods", "CommandPool", "{image: a, replicas: 101}", "raise maxPods"),
 		Entry("storage on a warm pod", "CommandWorkspace", "{poolName: a, storage: {size: 1Gi}}", "not poolName"),
+		Entry("a user that is no name or number", "CommandRun", "{script: a, image: a, runAs: 'a b'}", "spec.runAs"),
+		Entry("a template beside a workspace", "CommandRun", "{script: a, podTemplateName: a, workspaceName: a}", "exactly one of image"),
+		Entry("a pool without a pod", "CommandPool", "{replicas: 1}", "set image"),
+		Entry("a user for a warm pod", "CommandWorkspace", "{poolName: a, runAs: root}", "set them on the pool"),
+		Entry("a kept path on a warm pod", "CommandWorkspace", "{poolName: a, workingDir: /workspaces}", "cannot keep further"),
+		Entry("a relative kept path", "CommandWorkspace", "{image: a, keepPaths: [app]}", "spec.keepPaths[0]"),
+		Entry("large defaults", "CommandWorkspace", "{image: a, env: [{name: A, value: "+long+"}]}", "16384 characters"),
 		Entry("suspending without storage", "CommandWorkspace", "{image: a, suspendAfterIdleSeconds: 1}", "needs storage"),
 	)
 
@@ -69,7 +76,7 @@ var _ = Describe("the schema", func() {
 	It("lets no field of a run change or appear, but cancel and the TTL", func() {
 		changes := map[string]string{
 			"command": `["b"]`, "script": `"b"`, "image": `"b"`, "podTemplateName": `"b"`, "poolName": `"b"`, "workspaceName": `"b"`,
-			"resources": `{"limits": {"cpu": 1}}`, "network": `"None"`, "env": `[{"name": "B"}]`, "workingDir": `"b"`, "stdin": `"b"`,
+			"resources": `{"limits": {"cpu": 1}}`, "network": `"None"`, "runAs": `"root"`, "env": `[{"name": "B"}]`, "workingDir": `"b"`, "stdin": `"b"`,
 			"timeoutSeconds": "9", "idleTimeoutSeconds": "9", "startTimeoutSeconds": "9", "terminationGracePeriodSeconds": "9",
 			"backgroundProcessPolicy": `"Kill"`, "output": `{"maxBytes": 9}`, "diagnostics": `"Sample"`, "cancel": "false",
 		}
@@ -87,7 +94,9 @@ var _ = Describe("the schema", func() {
 		workspace, err := create("CommandWorkspace", "{image: a, storage: {size: 1Gi}}")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(ns.Change(workspace, `{"spec": {"suspendAfterIdleSeconds": 9, "deleteAfterIdleSeconds": 99}}`)).To(Succeed())
-		Expect(ns.Change(workspace, `{"spec": {"image": "b"}}`)).To(MatchError(ContainSubstring("immutable")))
+		for _, change := range []string{`"image": "b"`, `"runAs": "1"`, `"env": [{"name": "A"}]`, `"workingDir": "a"`, `"keepPaths": ["/a"]`} {
+			Expect(ns.Change(workspace, `{"spec": {`+change+`}}`)).To(MatchError(ContainSubstring("immutable")), change)
+		}
 		Expect(ns.Change(workspace, `{"spec": {"storage": {"size": "2Gi"}}}`)).To(MatchError(ContainSubstring("immutable")))
 	})
 })

@@ -23,6 +23,24 @@ var _ = Describe("a workspace", func() {
 		stopManager = startManager()
 	})
 
+	It("gives its runs its variables and its directory, and tells the first run in a new container", func() {
+		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("s"), StringData: map[string]string{"key": "very-secret"}})
+		workspace := ns.Workspace(kit.Parse[workspaceSpec](
+			`{image: "local:1", workingDir: src/app, env: [{name: A, value: a}, {name: B, value: b}, {name: S, valueFrom: {secretKeyRef: {name: s, key: key}}}]}`))
+		spec := kit.In(workspace, "echo $A $B $S ${PWD#*/workspace}")
+		spec.Env = []v1alpha1.EnvVar{{Name: "B", Value: "own"}}
+		Expect(ns.Run(spec)).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", BeEmpty())))
+		before := ns.Run(spec).Status.AgentID
+		kubelet.Kill(workspace.Status.PodUID, "Error")
+		var run *v1alpha1.CommandRun
+		Eventually(func() string {
+			run = ns.Run(spec)
+			return run.Status.AgentID
+		}).ShouldNot(Equal(before))
+		Expect(run).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", ConsistOf(ContainSubstring("was replaced")))))
+		Expect(ns.Run(spec).Status.Notices).To(BeEmpty())
+	})
+
 	It("may come after its run, and keeps files and background processes between runs", func() {
 		first := ns.Start(kit.Spec{WorkspaceName: "late", Script: "sleep 300 & echo $! >pid"})
 		Eventually(kit.Latest(ns, first)).Should(kit.HaveVerdict(v1alpha1.ReasonPending, "does not exist"))

@@ -7,6 +7,7 @@
 #   cluster.sh with COMMAND...         deploy, run COMMAND, and take the cluster down unless it was up before
 #   cluster.sh exec COMMAND...         run COMMAND where pod and Service addresses answer
 #   cluster.sh load TAR                import a `docker save` archive
+#   cluster.sh save IMAGE TAR          export one, by its full name
 #   cluster.sh debian                  load a debian:12 with python3, git, make, curl, less and procps
 #   cluster.sh crash COMPONENT         kill etcd, kube-apiserver, kubelet, ...; it restarts by itself
 #
@@ -86,6 +87,6 @@ shift || true
 case $command in
   env) environment ;;
   deploy | with) use_cluster; "$command" "$@" ;;
-  up | down | exec | load | debian | crash) driver "$command" "$@" ;;
+  up | down | exec | load | save | debian | crash) driver "$command" "$@" ;;
   *) usage ;;
 esac

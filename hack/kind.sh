@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The cluster driver for machines with Docker. cluster.sh describes the verbs. Its node is always a full one.
 #
-#   kind.sh up | down | env | exec COMMAND... | load TAR | debian | crash COMPONENT
+#   kind.sh up | down | env | exec COMMAND... | load TAR | save IMAGE TAR | debian | crash COMPONENT
 source "$(dirname "$0")/lib.sh"
 
 NODE=$CLUSTER-control-plane
@@ -54,6 +54,7 @@ case $command in
   env) printf 'export KUBECONFIG=%q\n' "$KUBECONFIG" ;;
   exec) docker exec --interactive --workdir "$ROOT" --env KUBECONFIG=/etc/kubernetes/admin.conf "$NODE" "$@" ;;
   load) kind load image-archive --name "$CLUSTER" "$1" ;;
+  save) docker exec "$NODE" ctr --namespace k8s.io images export - "$1" >"$2" ;;
   debian) debian_image ;;
   crash) docker exec "$NODE" sh -c 'kill -KILL $(pidof "$0")' "$1" ;;
   *) usage ;;

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Puts pinned programs into bin/tools. It needs no root.
 #
-#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck or runsc;
+#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, python3 or node;
 #                      or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
 source "$(dirname "$0")/lib.sh"
 
@@ -49,6 +49,13 @@ standalone() { # standalone NAME CONDA_PACKAGE GO_PACKAGE
   link "$dir/$name" "$name"
 }
 
+# The machine's own will do.
+interpreter() { # interpreter NAME CONDA_PACKAGE
+  ! have "$1" || return 0
+  use_conda || die "the tests run scripts with $1: install it"
+  standalone "$1" "$2" ""
+}
+
 (($#)) || usage
 mkdir -p "$BIN"
 for name; do
@@ -59,6 +66,8 @@ for name; do
     helm) standalone helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
     actionlint) standalone actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
     shellcheck) standalone shellcheck shellcheck=0.11.0 github.com/wasilibs/go-shellcheck/cmd/shellcheck@v0.11.1 ;;
+    python3) interpreter python3 python=3.13 ;;
+    node) interpreter node nodejs=22 ;;
     runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;
     *) go_tool "$name" ;;
   esac

@@ -37,8 +37,7 @@ type CommandPoolList struct {
 
 // CommandPoolSpec says which pods to keep warm.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.image) != has(self.podTemplateName)",message="set exactly one of image and podTemplateName"
-// +kubebuilder:validation:XValidation:rule="!has(self.resources) || has(self.image)",message="resources goes only with image: set it in the template instead"
+// +kubebuilder:validation:XValidation:rule="has(self.image) || has(self.podTemplateName)",message="set image, podTemplateName or both"
 // +kubebuilder:validation:XValidation:rule="self.replicas <= self.maxPods",message="replicas cannot exceed maxPods: raise maxPods"
 type CommandPoolSpec struct {
 	Runner `json:",inline"`

@@ -19,6 +19,11 @@ type CommandRunStatus struct {
 	// +listType=atomic
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// notices are what the caller must know beside the result, such as that the container was replaced.
+	// +optional
+	// +listType=atomic
+	Notices []string `json:"notices,omitempty"`
+
 	// podName is the pod that the run is bound to.
 	// +optional
 	PodName string `json:"podName,omitempty"`

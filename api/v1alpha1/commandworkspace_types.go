@@ -43,12 +43,14 @@ type CommandWorkspaceList struct {
 
 // CommandWorkspaceSpec describes a workspace's pod and how long it lives.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.image) ? 1 : 0) + (has(self.podTemplateName) ? 1 : 0) + (has(self.poolName) ? 1 : 0) == 1",message="set exactly one of image, podTemplateName and poolName"
-// +kubebuilder:validation:XValidation:rule="!has(self.resources) || has(self.image)",message="resources goes only with image: set it on the template or pool instead"
-// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.network)",message="network goes only with image or podTemplateName: set it on the pool instead"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) || has(self.podTemplateName)) != has(self.poolName)",message="set exactly one of image, podTemplateName and poolName; only the first two go together"
+// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.resources) || has(self.network) || has(self.runAs))",message="resources, network and runAs go only with image or podTemplateName: set them on the pool instead"
+// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.keepPaths) || (has(self.workingDir) && self.workingDir.startsWith('/') && self.workingDir != '/' && !(self.workingDir + '/').startsWith('/workspace/')))",message="a warm pod cannot keep further directories: use keepPaths, or a workingDir outside /workspace, with image or podTemplateName"
+// +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.map(e, size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() <= 16384",message="a workspace's env may hold 16384 characters: take larger values from a ConfigMap"
+// +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))",message="give each variable of env a value or a valueFrom, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.storage)",message="a warm pod cannot mount a new volume: use storage with image or podTemplateName, not poolName"
 // +kubebuilder:validation:XValidation:rule="!has(self.suspendAfterIdleSeconds) || has(self.storage)",message="suspendAfterIdleSeconds needs storage, or suspending would lose the files"
-// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
 type CommandWorkspaceSpec struct {
 	Runner `json:",inline"`
 
@@ -56,8 +58,31 @@ type CommandWorkspaceSpec struct {
 	// +optional
 	PoolName ObjectName `json:"poolName,omitempty"`
 
-	// storage puts /workspace and the home directory on a PersistentVolumeClaim, so that they outlive
-	// the pod. The claim is deleted with the workspace.
+	// env is given to every run, below the run's own. It may hold 16384 characters.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Env []EnvVar `json:"env,omitempty"`
+
+	// workingDir is where runs start, and relative paths of files. It is made if it is missing, and an
+	// absolute one other than / is kept as if it were in keepPaths. The default is /workspace; with
+	// runAs image, root or a name, it is the image's own directory unless that is /.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:Pattern=`^[^:\x00-\x1f]*$`
+	WorkingDir string `json:"workingDir,omitempty"`
+
+	// keepPaths are further directories that last as /workspace does. Each starts with what the image
+	// has there.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=256
+	// +kubebuilder:validation:items:Pattern=`^/[^:\x00-\x1f]+$`
+	KeepPaths []string `json:"keepPaths,omitempty"`
+
+	// storage puts /workspace, /home/commandrun and keepPaths on a PersistentVolumeClaim, so that
+	// they outlive the pod. The claim is deleted with the workspace.
 	// +optional
 	Storage *Storage `json:"storage,omitempty"`
 

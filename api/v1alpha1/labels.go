@@ -7,6 +7,8 @@ const (
 	UsableLabel = "commandrun.dev/usable"
 	// AllowClusterNetworkLabel, set to "true" on a Namespace, permits `network: Cluster` there.
 	AllowClusterNetworkLabel = "commandrun.dev/allow-cluster-network"
+	// AllowRootLabel, set to "true" on a Namespace, permits pods there in which commands can be root.
+	AllowRootLabel = "commandrun.dev/allow-root"
 	// KeepPasswdAnnotation, set to "true" in a PodTemplate's pod metadata, leaves the image's
 	// /etc/passwd and /etc/group in place although the template sets runAsUser.
 	KeepPasswdAnnotation = "commandrun.dev/keep-passwd" //nolint:gosec // A key, not a password.

@@ -5,8 +5,8 @@ import corev1 "k8s.io/api/core/v1"
 // Runner describes the pod that commands run in.
 type Runner struct {
 	// image is the container image to run in. Its entrypoint is not used and it needs no shell.
-	// The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
-	// namespace's first user) and has no token.
+	// Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
+	// podTemplateName, it replaces the image of the template's first container.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^[!-~]+$`
@@ -17,8 +17,16 @@ type Runner struct {
 	// +optional
 	PodTemplateName ObjectName `json:"podTemplateName,omitempty"`
 
-	// resources of the container, with image. What is left out comes from the namespace's
-	// LimitRange, or else from the installation's defaults.
+	// runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
+	// Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+	// Root, a name, and an image whose user is root or not a number need the namespace label
+	// commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
+	// alone, and needs a pod whose runAs is root or a name.
+	// +optional
+	RunAs RunAs `json:"runAs,omitempty"`
+
+	// resources of the container. What is left out comes from the namespace's LimitRange, or else
+	// from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
 	// +optional
 	Resources *Resources `json:"resources,omitempty"`
 
@@ -29,6 +37,17 @@ type Runner struct {
 	// +optional
 	Network Network `json:"network,omitempty"`
 }
+
+// RunAs is image, root, a user's name, or UID[:GID].
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:Pattern=`^([a-zA-Z_][-a-zA-Z0-9_.]*|[0-9]{1,10}(:[0-9]{1,10})?)$`
+type RunAs string
+
+// The values of RunAs that are not a user's name or number.
+const (
+	RunAsImage RunAs = "image"
+	RunAsRoot  RunAs = "root"
+)
 
 // ObjectName is the name of an object in the same namespace.
 // +kubebuilder:validation:MaxLength=253

@@ -220,6 +220,11 @@ func (in *CommandRunStatus) DeepCopyInto(out *CommandRunStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.Notices != nil {
+		in, out := &in.Notices, &out.Notices
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.ExitCode != nil {
 		in, out := &in.ExitCode, &out.ExitCode
 		*out = new(int32)
@@ -338,6 +343,18 @@ func (in *CommandWorkspaceList) DeepCopyObject() runtime.Object {
 func (in *CommandWorkspaceSpec) DeepCopyInto(out *CommandWorkspaceSpec) {
 	*out = *in
 	in.Runner.DeepCopyInto(&out.Runner)
+	if in.Env != nil {
+		in, out := &in.Env, &out.Env
+		*out = make([]EnvVar, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
+	}
+	if in.KeepPaths != nil {
+		in, out := &in.KeepPaths, &out.KeepPaths
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Storage != nil {
 		in, out := &in.Storage, &out.Storage
 		*out = new(Storage)

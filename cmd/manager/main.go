@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 
 	"k8s.io/klog/v2"
@@ -65,6 +66,10 @@ func run(ctx context.Context) error {
 	s.controllers.Enforcement = monitor.Finding
 	server, err := addStreams(mgr, s)
 	if err != nil {
+		return err
+	}
+	s.controllers.AnnounceAddress = netip.AddrPortFrom(s.controllers.Network.ManagerAddresses[0], podlayout.AnnouncePort).String()
+	if s.controllers.Announcements, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", podlayout.AnnouncePort)); err != nil {
 		return err
 	}
 	s.controllers.Installation = installation{monitor, server}.conditions

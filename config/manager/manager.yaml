@@ -75,6 +75,7 @@ spec:
           ports:
             - {name: health, containerPort: 8081}
             - {name: probe, containerPort: 9418}
+            - {name: announce, containerPort: 9419}
             - {name: metrics, containerPort: 8443}
             - {name: streams, containerPort: 9443}
           startupProbe:

@@ -36,6 +36,7 @@ rules:
     resources:
     - limitranges
     - podtemplates
+    - resourcequotas
     verbs:
     - get
     - list

@@ -55,7 +55,9 @@ type poolStep struct {
 	release []*corev1.Pod
 	// failure says why an unused pod broke, and trouble why one is slow to start.
 	failure, trouble string
-	unused, warm     int
+	// refusal is the kubelet's, of the image.
+	refusal      error
+	unused, warm int
 	// reinstated is set if a pod that was released is wanted again.
 	full, proving, reinstated bool
 }
@@ -97,6 +99,8 @@ func (f poolFacts) resize(step *poolStep, unused, spent []member, leaving int) {
 		switch {
 		case index >= wanted:
 			step.release = append(step.release, one.pod)
+		case runnerpod.ImageRefusal(one.pod) != nil:
+			step.refusal = runnerpod.ImageRefusal(one.pod)
 		case one.unproven != nil:
 			step.proving = true
 			if f.now.Sub(one.view.Since) >= agentapi.ProofPatience {
@@ -164,7 +168,7 @@ func (f poolFacts) conditions(step poolStep) []metav1.Condition {
 }
 
 func (f poolFacts) readiness(step poolStep) (reason, message string) {
-	switch problem := cmp.Or(f.obstacle, f.state.failure); {
+	switch problem := cmp.Or(f.obstacle, step.refusal, f.state.failure); {
 	case f.planned != nil && step.warm >= max(f.replicas(), f.waiting):
 		return v1alpha1.ReasonReady, ""
 	case obstacle.IsRefused(problem):

@@ -40,12 +40,17 @@ func runRef(run *objects.Run) *agentapi.RunRef {
 
 func startOrder(run *objects.Run, input *resolvedInput, spool bool) *agentapi.Start {
 	spec, limit := &run.Spec, verdict.OutputLimit(run.Spec.Output)
-	assign := sessions.Assignment(runnerpod.AsOwner(runnerpod.RoleRun, run), true)
+	assign := sessions.Assignment(runnerpod.AsOwner(runnerpod.RoleRun, run), "", true)
 	if spec.WorkspaceName != "" {
-		assign = sessions.Assignment(runnerpod.Owner{Role: runnerpod.RoleWorkspace, Name: string(spec.WorkspaceName), UID: run.Status.WorkspaceUID}, false)
+		assign = sessions.Assignment(runnerpod.Owner{Role: runnerpod.RoleWorkspace, Name: string(spec.WorkspaceName), UID: run.Status.WorkspaceUID}, input.workspaceDir, false)
+	}
+	// That of a run with a pod of its own is the pod's.
+	var runAs v1alpha1.RunAs
+	if _, shared := run.Host(); shared {
+		runAs = spec.RunAs
 	}
 	return &agentapi.Start{
-		Run: runRef(run), Assign: assign,
+		Run: runRef(run), Assign: assign, RunAs: string(runAs),
 		Command: input.Command, Script: input.Script, Env: input.env, WorkingDir: spec.WorkingDir, Stdin: input.Stdin,
 		TimeoutMillis:     objects.Seconds(spec.TimeoutSeconds).Milliseconds(),
 		IdleTimeoutMillis: objects.Seconds(spec.IdleTimeoutSeconds).Milliseconds(),

@@ -32,15 +32,26 @@ type resolvedInput struct {
 	env []*agentapi.Variable
 	// secrets are the keys that were read, as NAME/KEY.
 	secrets []string
+	// workspaceDir is the workingDir of its workspace.
+	workspaceDir string
 }
 
 // resolveInput reads what the cache does not hold.
 func (r *Reconciler) resolveInput(ctx context.Context, run *objects.Run, state *runState) (_ *resolvedInput, err error) {
-	input, cost := run.Input(), int(run.Sources)
+	var defaults v1alpha1.CommandWorkspaceSpec
+	if run.Spec.WorkspaceName != "" {
+		workspace, err := r.Placer.WorkspaceOf(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		defaults = workspace.Spec
+	}
+	sources := int(run.Sources) + objects.CountSources(defaults.Env)
+	input, cost := run.Input(), sources
 	if input == nil {
 		cost += run.Weight()
 	}
-	isFree := run.Sources <= freeSources && state.reads < freeReads
+	isFree := sources <= freeSources && state.reads < freeReads
 	if cost > 0 && !isFree && !r.Requests.Spend(run.Namespace, cost) {
 		return nil, budget.ErrRequests
 	}
@@ -53,13 +64,12 @@ func (r *Reconciler) resolveInput(ctx context.Context, run *objects.Run, state *
 		}
 		input = stored.Input()
 	}
-	return r.resolveEnv(ctx, run.Namespace, input)
+	return r.resolveEnv(ctx, run.Namespace, &resolvedInput{Input: input, workspaceDir: defaults.WorkingDir}, slices.Concat(defaults.Env, input.Env))
 }
 
-func (r *Reconciler) resolveEnv(ctx context.Context, namespace string, input *objects.Input) (*resolvedInput, error) {
-	resolved := &resolvedInput{Input: input}
-	values, size := newEnvReader(r.Store.Live, namespace, input.Env), 0
-	for _, variable := range input.Env {
+func (r *Reconciler) resolveEnv(ctx context.Context, namespace string, resolved *resolvedInput, env []v1alpha1.EnvVar) (*resolvedInput, error) {
+	values, size := newEnvReader(r.Store.Live, namespace, env), 0
+	for _, variable := range env {
 		source, key := objects.SourceOf(variable)
 		value := []byte(variable.Value)
 		if key != nil {

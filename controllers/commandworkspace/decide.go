@@ -25,6 +25,8 @@ type workspaceFacts struct {
 	hasRuns   bool
 	// refusal says why its pod gets no commands.
 	refusal string
+	// imageRefusal says why its pod cannot start, and is nil again once another pod could.
+	imageRefusal error
 }
 
 type workspaceStep struct {
@@ -54,6 +56,10 @@ func (f workspaceFacts) decide() workspaceStep {
 		step.provide = true
 	case f.podEnd() != "":
 		f.decideOnUselessPod(&step)
+	case f.imageRefusal != nil:
+		step.reason, step.message = v1alpha1.ReasonRefused, f.imageRefusal.Error()
+	case runnerpod.ImageRefusal(f.pod) != nil:
+		step.message, step.releasePod = "its pod is being replaced by one that may run as root", true
 	default:
 		f.decideOnPod(&step)
 	}
@@ -127,13 +133,13 @@ func (f workspaceFacts) decideOnPod(step *workspaceStep) {
 	switch {
 	case f.view.Serves(f.workspace.UID):
 		step.reason, step.status.PodName, step.status.PodUID, step.status.IdleSince = v1alpha1.ReasonReady, f.pod.Name, f.pod.UID, nil
-		if f.refusal != "" {
+		if step.message = f.view.Status.GetNotice(); f.refusal != "" {
 			step.message = "it serves its files, but no runs: " + f.refusal
 		}
 		f.decideOnIdleness(step)
 		return
 	case f.view.Open():
-		step.order = sessions.AssignOrder(runnerpod.AsOwner(runnerpod.RoleWorkspace, f.workspace), false)
+		step.order = sessions.AssignOrder(&f.workspace.CommandWorkspace, false)
 	case f.view.KeyIsLost():
 		step.reason, step.message = v1alpha1.ReasonRefused, f.view.Problem.Error()+": restore it, or delete the workspace and create it anew"
 		return

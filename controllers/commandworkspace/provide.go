@@ -36,7 +36,8 @@ func (r *Reconciler) providePod(ctx context.Context, workspace *objects.Workspac
 		}
 	}
 	return r.Pods.CreateOwn(ctx, workspace.Namespace, runnerpod.Request{
-		Owner: runnerpod.AsOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner, ClaimName: status.ClaimName,
+		Owner: runnerpod.AsOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner,
+		KeepPaths: runnerpod.KeepPathsOf(&workspace.Spec), ClaimName: status.ClaimName,
 	})
 }
 
@@ -96,6 +97,6 @@ func (r *Reconciler) adoptFromPool(ctx context.Context, workspace *objects.Works
 	if err != nil {
 		return err
 	}
-	r.Sessions.Send(chosen.Pod, chosen.View, sessions.AssignOrder(owner, true))
+	r.Sessions.Send(chosen.Pod, chosen.View, sessions.AssignOrder(&workspace.CommandWorkspace, true))
 	return waiting
 }

@@ -100,6 +100,11 @@ func (r *Reconciler) observe(ctx context.Context, workspace *objects.Workspace) 
 	if facts.pod, err = r.findPod(ctx, workspace); facts.pod == nil {
 		return facts, err
 	}
+	if runnerpod.ImageRefusal(facts.pod) != nil {
+		if facts.imageRefusal = r.Pods.RequireRoot(ctx, facts.pod); !obstacle.IsOrNil(facts.imageRefusal) {
+			return facts, facts.imageRefusal
+		}
+	}
 	// Asking for the proof now spares the first run the wait.
 	if facts.view = r.Sessions.View(facts.pod); facts.view.Open() {
 		if err = r.Isolation.Require(ctx, facts.pod, facts.view); !obstacle.IsOrNil(err) {

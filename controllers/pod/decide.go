@@ -94,6 +94,8 @@ func (f podFacts) isSurplus() bool {
 
 func (f podFacts) decideForRun() podStep {
 	switch {
+	case f.run != nil && f.run.Status.AgentID == "" && runnerpod.NeedsRemaking(f.pod):
+		return podStep{deleteBecause: "its containers started out of order"}
 	case f.running || (f.run != nil && !f.run.Finished()):
 		return f.keepFor(auditInterval)
 	case f.run == nil:

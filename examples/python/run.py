@@ -88,6 +88,8 @@ def main(namespace):
         run = commands.run({"workspaceName": workspace, "script": "sort fruit.txt >sorted.txt; seq 100000"})
         status = run["status"]
         print("exit code:", status.get("exitCode"))
+        for notice in status.get("notices", []):
+            print("notice:", notice)
         print("omitted from the status:", status["stdout"]["omittedBytes"])
         print("in the log:", sum(len(data) for stream, data in commands.log(run["metadata"]["name"]) if stream == STDOUT))
         print("sorted.txt:", commands.read_file(workspace, "sorted.txt"))

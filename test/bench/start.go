@@ -14,11 +14,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/test/images"
 )
 
 // Runs that have a pod to themselves.
 var startScenarios = []scenario{
-	{"new-pod", 40, newPod},
+	{"new-pod", 40, func(ctx context.Context, b *bench) ([]comparison, error) {
+		return newPod(ctx, b, "echo, new pod", fasterBy(4), busybox)
+	}},
+	{"large-image", 7, func(ctx context.Context, b *bench) ([]comparison, error) {
+		return newPod(ctx, b, "echo, new pod with 500 MB in /workspace", target{}, images.Large)
+	}},
 	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return warmPods(ctx, b, "echo, unused warm pod", 1, fasterBy(2.5))
 	}},
@@ -27,7 +33,7 @@ var startScenarios = []scenario{
 	}},
 }
 
-func newPod(ctx context.Context, b *bench) ([]comparison, error) {
+func newPod(ctx context.Context, b *bench, work string, goal target, image string) ([]comparison, error) {
 	plain, err := b.newPlainClient(ctx)
 	if err != nil {
 		return nil, err
@@ -44,16 +50,16 @@ func newPod(ctx context.Context, b *bench) ([]comparison, error) {
 		time.Sleep(rand.N(time.Second))
 		return err
 	}
-	spec := v1alpha1.CommandRunSpec{Runner: v1alpha1.Runner{Image: busybox}, Command: echo}
-	return b.compare(ctx, "echo, new pod", fasterBy(2.5),
+	spec := v1alpha1.CommandRunSpec{Runner: v1alpha1.Runner{Image: image}, Command: echo}
+	return b.compare(ctx, work, goal,
 		timed(plainName, plain.prints(spec, echoed)).then(space),
-		timed("Job + logs", func(ctx context.Context) error { return b.echoInJob(ctx, jobs) }).then(space))
+		timed("Job + logs", func(ctx context.Context) error { return b.echoInJob(ctx, jobs, image) }).then(space))
 }
 
-func (b *bench) echoInJob(ctx context.Context, jobs watch.Interface) error {
+func (b *bench) echoInJob(ctx context.Context, jobs watch.Interface, image string) error {
 	job := &batchv1.Job{ObjectMeta: b.newMeta("job"), Spec: batchv1.JobSpec{
 		BackoffLimit: new(int32(0)),
-		Template:     corev1.PodTemplateSpec{Spec: podSpec(busybox, echo)},
+		Template:     corev1.PodTemplateSpec{Spec: podSpec(image, echo)},
 	}}
 	if err := b.objects.Create(ctx, job); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/commandrun/commandrun/internal/pod/files"
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -27,7 +29,13 @@ type agent struct {
 
 func newAgent(directory string) *agent {
 	a, mux := &agent{}, http.NewServeMux()
-	mux.Handle("/", files.Handler(directory))
+	served := files.Handler(func(_, path string) (users.Account, string, error) {
+		if !filepath.IsAbs(path) {
+			path = directory + "/" + path
+		}
+		return users.Own(), path, nil
+	})
+	mux.Handle("/", served)
 	mux.HandleFunc(streamapi.AgentRunsPath+"{uid}/{what}", a.serveRun)
 	a.server = httptest.NewServer(mux)
 	ginkgo.DeferCleanup(a.server.Close)

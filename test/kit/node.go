@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -74,14 +75,22 @@ func (n Node) Processes() ([]string, error) {
 	return strings.Split(listed, "\n"), err
 }
 
-// ForFirstProcesses runs a script for each pod, with $pid set to the node's ID of PID 1 in its first
+// MainContainer is the one that kubectl would choose.
+func MainContainer(pod *corev1.Pod) *corev1.Container {
+	chosen := pod.Annotations["kubectl.kubernetes.io/default-container"]
+	return &pod.Spec.Containers[max(0, slices.IndexFunc(pod.Spec.Containers, func(container corev1.Container) bool { return container.Name == chosen }))]
+}
+
+// ForFirstProcesses runs a script for each pod, with $pid set to the node's ID of PID 1 in its main
 // container. It fails if there is no such process.
 func (n Node) ForFirstProcesses(script string, pods ...corev1.Pod) (string, error) {
 	var containers []string
 	for _, pod := range pods {
 		id := "none-in-" + pod.Name
-		if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].State.Running != nil {
-			_, id, _ = strings.Cut(statuses[0].ContainerID, "://")
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.Name == MainContainer(&pod).Name && status.State.Running != nil {
+				_, id, _ = strings.Cut(status.ContainerID, "://")
+			}
 		}
 		containers = append(containers, id)
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/wire/identity"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
@@ -35,10 +37,12 @@ type pod struct {
 
 func newPod(ctx context.Context, kubelet *Kubelet, spec *corev1.Pod, address string) *pod {
 	p := &pod{kubelet: kubelet, spec: spec, root: filepath.Join(kubelet.dir, string(spec.UID)), kills: make(chan string, 1)}
-	p.status = corev1.PodStatus{
-		Phase: corev1.PodPending, PodIP: address,
-		InitContainerStatuses: []corev1.ContainerStatus{{Name: spec.Spec.InitContainers[0].Name}},
-		ContainerStatuses:     []corev1.ContainerStatus{{Name: spec.Spec.Containers[0].Name}},
+	p.status = corev1.PodStatus{Phase: corev1.PodPending, PodIP: address}
+	for _, container := range spec.Spec.InitContainers {
+		p.status.InitContainerStatuses = append(p.status.InitContainerStatuses, corev1.ContainerStatus{Name: container.Name})
+	}
+	for _, container := range spec.Spec.Containers {
+		p.status.ContainerStatuses = append(p.status.ContainerStatuses, corev1.ContainerStatus{Name: container.Name})
 	}
 	p.alive, p.abandon = context.WithCancel(ctx)
 	p.wanted, p.terminate = context.WithCancel(p.alive)
@@ -58,8 +62,8 @@ func (p *pod) run() {
 }
 
 func (p *pod) runContainers() error {
-	container := &p.status.ContainerStatuses[0]
-	switch p.spec.Spec.Containers[0].Image {
+	main, container := p.find(runnerpod.ContainerName(p.spec))
+	switch main.Image {
 	case AbsentImage:
 		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "no such image"}
 		p.report()
@@ -70,13 +74,13 @@ func (p *pod) runContainers() error {
 		p.report()
 		return nil
 	case SimulatedImage:
-		return p.simulate()
+		return p.simulate(main)
 	}
-	if err := p.install(); err != nil {
+	if err := errors.Join(p.runHelper(runnerpod.InstallerName), p.runHelper(runnerpod.SeederName), p.mount(main)); err != nil {
 		return err
 	}
 	for {
-		if err := p.runAgent(container); err != nil || p.wanted.Err() != nil || p.spec.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		if err := p.runAgent(main, container); err != nil || p.wanted.Err() != nil || p.spec.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			return err
 		}
 		container.LastTerminationState = container.State
@@ -89,11 +93,21 @@ func (p *pod) address() string {
 }
 
 func (p *pod) noteInstalled(message string) {
-	p.status.InitContainerStatuses[0].State.Terminated = &corev1.ContainerStateTerminated{Message: message}
+	_, status := p.find(runnerpod.InstallerName)
+	status.State.Terminated = &corev1.ContainerStateTerminated{Message: message}
 }
 
-func (p *pod) simulate() error {
-	_, manager, _ := strings.Cut(p.spec.Spec.Containers[0].Args[0], "=")
+func (p *pod) find(name string) (corev1.Container, *corev1.ContainerStatus) {
+	isNamed := func(container corev1.Container) bool { return container.Name == name }
+	if index := slices.IndexFunc(p.spec.Spec.InitContainers, isNamed); index >= 0 {
+		return p.spec.Spec.InitContainers[index], &p.status.InitContainerStatuses[index]
+	}
+	index := slices.IndexFunc(p.spec.Spec.Containers, isNamed)
+	return p.spec.Spec.Containers[index], &p.status.ContainerStatuses[index]
+}
+
+func (p *pod) simulate(main corev1.Container) error {
+	_, manager, _ := strings.Cut(main.Args[0], "=")
 	listener, err := (&net.ListenConfig{}).Listen(p.wanted, "tcp", p.address())
 	if err != nil {
 		return err
@@ -104,18 +118,29 @@ func (p *pod) simulate() error {
 	return err
 }
 
-func (p *pod) install() error {
-	installer := p.spec.Spec.InitContainers[0]
+// runHelper runs one to its end, and so needs no hook.
+func (p *pod) runHelper(name string) error {
+	helper, _ := p.find(name)
 	messageFile := filepath.Join(p.root, podlayout.TerminationMessage)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(messageFile), 0o700), p.mount(installer)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(messageFile), 0o700), p.mount(helper)); err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(p.alive, p.kubelet.agentBinary, append([]string{"--root=" + p.root}, installer.Args...)...).CombinedOutput(); err != nil {
+	command := exec.CommandContext(p.alive, p.kubelet.agentBinary, "--root="+p.root, helper.Args[len(helper.Args)-1])
+	command.Env = environment(helper)
+	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	message, err := os.ReadFile(messageFile)
 	p.noteInstalled(string(message))
-	return errors.Join(err, p.mount(p.spec.Spec.Containers[0]))
+	return err
+}
+
+func environment(container corev1.Container) []string {
+	env := []string{"PATH=" + os.Getenv("PATH")}
+	for _, variable := range container.Env {
+		env = append(env, variable.Name+"="+strings.ReplaceAll(variable.Value, "$$", "$"))
+	}
+	return env
 }
 
 // mount links each mount point below the pod's root to its volume. A claim's volume outlives the pod.
@@ -138,13 +163,9 @@ func (p *pod) mount(container corev1.Container) error {
 	return nil
 }
 
-func (p *pod) runAgent(status *corev1.ContainerStatus) error {
-	container := p.spec.Spec.Containers[0]
+func (p *pod) runAgent(container corev1.Container, status *corev1.ContainerStatus) error {
 	agent := exec.Command(filepath.Join(p.root, container.Command[0]), append([]string{"--root=" + p.root, "--listen=" + p.address()}, container.Args...)...)
-	agent.Dir, agent.Env, agent.Stderr = "/", []string{"PATH=" + os.Getenv("PATH")}, os.Stderr
-	for _, variable := range container.Env {
-		agent.Env = append(agent.Env, variable.Name+"="+variable.Value)
-	}
+	agent.Dir, agent.Env, agent.Stderr = "/", environment(container), os.Stderr
 	if err := agent.Start(); err != nil {
 		return err
 	}

@@ -65,8 +65,8 @@ spec:
               image:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
-                  The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
-                  namespace's first user) and has no token.
+                  Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
+                  podTemplateName, it replaces the image of the template's first container.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
@@ -107,8 +107,8 @@ spec:
                 type: integer
               resources:
                 description: |-
-                  resources of the container, with image. What is left out comes from the namespace's
-                  LimitRange, or else from the installation's defaults.
+                  resources of the container. What is left out comes from the namespace's LimitRange, or else
+                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -133,12 +133,20 @@ spec:
                     maxProperties: 16
                     type: object
                 type: object
+              runAs:
+                description: |-
+                  runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Root, a name, and an image whose user is root or not a number need the namespace label
+                  commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
+                  alone, and needs a pod whose runAs is root or a name.
+                maxLength: 64
+                pattern: ^([a-zA-Z_][-a-zA-Z0-9_.]*|[0-9]{1,10}(:[0-9]{1,10})?)$
+                type: string
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of image and podTemplateName
-              rule: has(self.image) != has(self.podTemplateName)
-            - message: 'resources goes only with image: set it in the template instead'
-              rule: '!has(self.resources) || has(self.image)'
+            - message: set image, podTemplateName or both
+              rule: has(self.image) || has(self.podTemplateName)
             - message: 'replicas cannot exceed maxPods: raise maxPods'
               rule: self.replicas <= self.maxPods
           status:

@@ -100,8 +100,8 @@ spec:
                 - Sample
                 type: string
               env:
-                description: env is laid over the image's own variables. Of two with
-                  one name, the later wins.
+                description: env is laid over the variables of the image and of the
+                  workspace. Of two with one name, the later wins.
                 items:
                   description: EnvVar is one environment variable.
                   properties:
@@ -179,8 +179,8 @@ spec:
               image:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
-                  The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
-                  namespace's first user) and has no token.
+                  Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
+                  podTemplateName, it replaces the image of the template's first container.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
@@ -249,8 +249,8 @@ spec:
                 type: string
               resources:
                 description: |-
-                  resources of the container, with image. What is left out comes from the namespace's
-                  LimitRange, or else from the installation's defaults.
+                  resources of the container. What is left out comes from the namespace's LimitRange, or else
+                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -275,6 +275,16 @@ spec:
                     maxProperties: 16
                     type: object
                 type: object
+              runAs:
+                description: |-
+                  runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Root, a name, and an image whose user is root or not a number need the namespace label
+                  commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
+                  alone, and needs a pod whose runAs is root or a name.
+                maxLength: 64
+                pattern: ^([a-zA-Z_][-a-zA-Z0-9_.]*|[0-9]{1,10}(:[0-9]{1,10})?)$
+                type: string
               script:
                 description: 'script runs by its #! line if it has one, else by bash
                   if the image has it, else by sh.'
@@ -320,8 +330,8 @@ spec:
                 type: integer
               workingDir:
                 description: |-
-                  workingDir is where the command starts. The default is /workspace in a workspace or when the
-                  container's own directory is /, and otherwise the container's own. A relative path starts there.
+                  workingDir is where the command starts. The default is the workspace's directory, or else the
+                  container's own unless that is /, or else /workspace. A relative path starts there, and ~ is the home.
                 maxLength: 1024
                 type: string
               workspaceName:
@@ -336,15 +346,17 @@ spec:
                 script (shell lines)
               optionalOldSelf: true
               rule: oldSelf.hasValue() || has(self.command) != has(self.script)
-            - message: set exactly one of image, podTemplateName, poolName and workspaceName
+            - message: set exactly one of image, podTemplateName, poolName and workspaceName;
+                only the first two go together
               optionalOldSelf: true
-              rule: 'oldSelf.hasValue() || (has(self.image) ? 1 : 0) + (has(self.podTemplateName)
+              rule: 'oldSelf.hasValue() || (has(self.image) || has(self.podTemplateName)
                 ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName)
                 ? 1 : 0) == 1'
-            - message: 'resources goes only with image: set it on the template, pool
-                or workspace instead'
+            - message: 'resources goes only with image or podTemplateName: set it
+                on the pool or workspace instead'
               optionalOldSelf: true
               rule: oldSelf.hasValue() || !has(self.resources) || has(self.image)
+                || has(self.podTemplateName)
             - message: 'network goes only with image or podTemplateName: set it on
                 the pool or workspace instead'
               optionalOldSelf: true
@@ -381,14 +393,15 @@ spec:
                 : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources)
                 && self.resources == oldSelf.resources : !has(oldSelf.resources))
                 && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network
-                : !has(oldSelf.network)) && (has(self.env) ? has(oldSelf.env) && self.env
-                == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir
-                : "") == (has(oldSelf.workingDir) ? oldSelf.workingDir : "") && (has(self.stdin)
-                ? self.stdin : "") == (has(oldSelf.stdin) ? oldSelf.stdin : "") &&
-                self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
-                ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
-                : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds ==
-                oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
+                : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs)
+                && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env)
+                ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))
+                && (has(self.workingDir) ? self.workingDir : "") == (has(oldSelf.workingDir)
+                ? oldSelf.workingDir : "") && (has(self.stdin) ? self.stdin : "")
+                == (has(oldSelf.stdin) ? oldSelf.stdin : "") && self.timeoutSeconds
+                == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds)
+                && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds))
+                && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
                 == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy
                 == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output
                 && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false)
@@ -484,6 +497,13 @@ spec:
                   program was not found; 126 when it was not executable. It is unset when unknown.
                 format: int32
                 type: integer
+              notices:
+                description: notices are what the caller must know beside the result,
+                  such as that the container was replaced.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the generation that this status
                   describes, or -1 before the first.

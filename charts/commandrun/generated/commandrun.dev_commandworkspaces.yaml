@@ -67,14 +67,95 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              env:
+                description: env is given to every run, below the run's own. It may
+                  hold 16384 characters.
+                items:
+                  description: EnvVar is one environment variable.
+                  properties:
+                    name:
+                      description: name is any printable ASCII except "=".
+                      maxLength: 256
+                      pattern: ^[ -<>-~]+$
+                      type: string
+                    value:
+                      description: 'value is literal: $(VAR) is not expanded.'
+                      type: string
+                    valueFrom:
+                      description: valueFrom takes the value from an object labelled
+                        commandrun.dev/usable=true.
+                      maxProperties: 1
+                      minProperties: 1
+                      properties:
+                        configMapKeyRef:
+                          description: configMapKeyRef is a key of a ConfigMap.
+                          properties:
+                            key:
+                              description: key within its data.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: name of the object.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            optional:
+                              description: optional leaves the variable unset when
+                                the object or the key is missing, instead of waiting.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: secretKeyRef is a key of a Secret. A value
+                            of six bytes or more is masked as *** in the output.
+                          properties:
+                            key:
+                              description: key within its data.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: name of the object.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            optional:
+                              description: optional leaves the variable unset when
+                                the object or the key is missing, instead of waiting.
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               image:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
-                  The pod passes the restricted Pod Security level, runs as user 65532 (on OpenShift, as the
-                  namespace's first user) and has no token.
+                  Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
+                  podTemplateName, it replaces the image of the template's first container.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
+              keepPaths:
+                description: |-
+                  keepPaths are further directories that last as /workspace does. Each starts with what the image
+                  has there.
+                items:
+                  maxLength: 256
+                  pattern: ^/[^:\x00-\x1f]+$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               network:
                 description: |-
                   network is what the pod may reach, with image or podTemplateName. Public, the default, allows
@@ -100,8 +181,8 @@ spec:
                 type: string
               resources:
                 description: |-
-                  resources of the container, with image. What is left out comes from the namespace's
-                  LimitRange, or else from the installation's defaults.
+                  resources of the container. What is left out comes from the namespace's LimitRange, or else
+                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -126,10 +207,20 @@ spec:
                     maxProperties: 16
                     type: object
                 type: object
+              runAs:
+                description: |-
+                  runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Root, a name, and an image whose user is root or not a number need the namespace label
+                  commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
+                  alone, and needs a pod whose runAs is root or a name.
+                maxLength: 64
+                pattern: ^([a-zA-Z_][-a-zA-Z0-9_.]*|[0-9]{1,10}(:[0-9]{1,10})?)$
+                type: string
               storage:
                 description: |-
-                  storage puts /workspace and the home directory on a PersistentVolumeClaim, so that they outlive
-                  the pod. The claim is deleted with the workspace.
+                  storage puts /workspace, /home/commandrun and keepPaths on a PersistentVolumeClaim, so that
+                  they outlive the pod. The claim is deleted with the workspace.
                 properties:
                   size:
                     anyOf:
@@ -154,17 +245,34 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              workingDir:
+                description: |-
+                  workingDir is where runs start, and relative paths of files. It is made if it is missing, and an
+                  absolute one other than / is kept as if it were in keepPaths. The default is /workspace; with
+                  runAs image, root or a name, it is the image's own directory unless that is /.
+                maxLength: 256
+                pattern: ^[^:\x00-\x1f]*$
+                type: string
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of image, podTemplateName and poolName
-              rule: '(has(self.image) ? 1 : 0) + (has(self.podTemplateName) ? 1 :
-                0) + (has(self.poolName) ? 1 : 0) == 1'
-            - message: 'resources goes only with image: set it on the template or
-                pool instead'
-              rule: '!has(self.resources) || has(self.image)'
-            - message: 'network goes only with image or podTemplateName: set it on
-                the pool instead'
-              rule: '!has(self.poolName) || !has(self.network)'
+            - message: set exactly one of image, podTemplateName and poolName; only
+                the first two go together
+              rule: (has(self.image) || has(self.podTemplateName)) != has(self.poolName)
+            - message: 'resources, network and runAs go only with image or podTemplateName:
+                set them on the pool instead'
+              rule: '!has(self.poolName) || !(has(self.resources) || has(self.network)
+                || has(self.runAs))'
+            - message: 'a warm pod cannot keep further directories: use keepPaths,
+                or a workingDir outside /workspace, with image or podTemplateName'
+              rule: '!has(self.poolName) || !(has(self.keepPaths) || (has(self.workingDir)
+                && self.workingDir.startsWith(''/'') && self.workingDir != ''/'' &&
+                !(self.workingDir + ''/'').startsWith(''/workspace/'')))'
+            - message: 'a workspace''s env may hold 16384 characters: take larger
+                values from a ConfigMap'
+              rule: '!has(self.env) || self.env.map(e, size(e.name) + (has(e.value)
+                ? size(e.value) : 100)).sum() <= 16384'
+            - message: give each variable of env a value or a valueFrom, not both
+              rule: '!has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))'
             - message: 'a warm pod cannot mount a new volume: use storage with image
                 or podTemplateName, not poolName'
               rule: '!has(self.poolName) || !has(self.storage)'
@@ -180,7 +288,13 @@ spec:
                 oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources)
                 ? has(oldSelf.resources) && self.resources == oldSelf.resources :
                 !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network)
-                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.storage)
+                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs)
+                ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs))
+                && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env :
+                !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
+                && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))
+                && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths
+                == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage)
                 ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))'
           status:
             default:

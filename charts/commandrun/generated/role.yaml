@@ -23,6 +23,7 @@ rules:
   resources:
   - limitranges
   - podtemplates
+  - resourcequotas
   verbs:
   - get
   - list

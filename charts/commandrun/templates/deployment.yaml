@@ -79,6 +79,7 @@ spec:
           ports:
             - {name: health, containerPort: 8081}
             - {name: probe, containerPort: 9418}
+            - {name: announce, containerPort: 9419}
             {{- if .Values.metrics.enabled }}
             - {name: metrics, containerPort: 8443}
             {{- end }}

@@ -9,7 +9,7 @@ metadata:
 {{- end }}
 ---
 {{ include "commandrun.grant" (dict "root" . "suffix" "state" "namespace" .Release.Namespace "rules" (include "commandrun.generatedRules" (dict "root" . "kind" "Role"))) }}
-{{- if or .Values.streams.enabled .Values.metrics.enabled }}
+{{- if or .Values.streams.enabled .Values.metrics.enabled (not .Values.watchNamespaces) }}
 ---
 {{ include "commandrun.binding" (dict "root" . "suffix" "auth-delegator" "kind" "ClusterRole" "role" "system:auth-delegator") }}
 {{- end }}

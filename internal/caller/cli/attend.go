@@ -66,8 +66,11 @@ func (v *runVerb) leave(ctx context.Context, runs *client.Client, run *v1alpha1.
 	return exitError(exitOwnFailure)
 }
 
-// explain says how a run ended, unless its exit code says it all.
+// explain gives a run's notices, and says how it ended unless its exit code says it all.
 func (e *environment) explain(run *v1alpha1.CommandRun) {
+	for _, notice := range run.Status.Notices {
+		e.notify("%s: notice: %s", run.Name, notice)
+	}
 	verdict := run.Verdict()
 	if verdict.Message == "" || verdict.Reason == v1alpha1.ReasonNonZeroExit {
 		return

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
 	"github.com/commandrun/commandrun/internal/wire/archive"
 )
@@ -37,31 +39,56 @@ type transfer struct {
 }
 
 func newCp(env *environment) *cobra.Command {
-	return &cobra.Command{
-		Use:   "cp SOURCE TARGET",
+	var runAs string
+	command := &cobra.Command{
+		Use:   "cp SOURCE... TARGET",
 		Short: "Copy files and directories to or from a workspace",
-		Long: "Copy files and directories to or from a workspace, as `cp -r` would. One side is WORKSPACE:PATH,\n" +
-			"where a relative path starts in /workspace. The other is local, or - for a standard stream.",
-		Example: `  kubectl cmdrun cp ./project dev:
+		Long: "Copy files and directories to or from a workspace, as `cp -r` would, with their times. One side is WORKSPACE:PATH,\n" +
+			"where a relative path starts in the workspace's directory and ~ is its home. The other is local, or - for a standard stream.",
+		Example: `  kubectl cmdrun cp ./project notes.txt dev:
   kubectl cmdrun cp dev:project/report.html .`,
-		Args: exactly(2, "a source and a target"),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return env.copy(command.Context(), parseLocation(arguments[0]), parseLocation(arguments[1]))
+			if len(arguments) < 2 {
+				return errors.New("give one or more sources and a target")
+			}
+			return env.copyAll(command.Context(), arguments[:len(arguments)-1], parseLocation(arguments[len(arguments)-1]), v1alpha1.RunAs(runAs))
 		},
 	}
+	command.Flags().StringVar(&runAs, "run-as", "", "Read and write as this user, where a run could: root, a name or UID[:GID]")
+	return command
 }
 
-func (e *environment) copy(ctx context.Context, source, target location) error {
-	if (source.workspace == "") == (target.workspace == "") {
-		return errors.New("exactly one of the two must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
+// copyAll goes on after a source that fails, as cp does.
+func (e *environment) copyAll(ctx context.Context, sources []string, target location, runAs v1alpha1.RunAs) error {
+	for _, source := range sources {
+		if (parseLocation(source).workspace == "") == (target.workspace == "") {
+			return errors.New("either the sources or the target must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
+		} else if len(sources) > 1 && (source == "-" || target == location{path: "-"}) {
+			return errors.New("- goes with a single source")
+		}
+	}
+	// Several go into a directory.
+	if len(sources) > 1 && target.path != "" {
+		target.path = strings.TrimSuffix(target.path, "/") + "/"
 	}
 	runs, err := e.cluster.client()
 	if err != nil {
 		return err
 	}
-	workspace := source.workspace + target.workspace
-	bar := newProgressBar(e.ErrOut, "Waiting for workspace "+workspace)
-	job := transfer{environment: e, files: runs.Files(workspace).WithProgress(bar.add), bar: bar}
+	var failures []error
+	for _, argument := range sources {
+		source := parseLocation(argument)
+		if failures = append(failures, e.copy(ctx, runs.Files(source.workspace+target.workspace).As(runAs), source, target)); ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (e *environment) copy(ctx context.Context, files client.Files, source, target location) error {
+	bar := newProgressBar(e.ErrOut, "Waiting for workspace "+source.workspace+target.workspace)
+	notify := func(notice string) { notifyTo(bar.above(e.ErrOut), notice) }
+	job := transfer{environment: e, files: files.WithProgress(bar.add).WithNotices(notify), bar: bar}
 	move := job.download
 	if source.workspace == "" {
 		move = job.upload
@@ -103,7 +130,15 @@ func (t transfer) download(ctx context.Context, remote, local string) ([]string,
 		return nil, errors.New("the target is empty: use . for the current directory")
 	}
 	if existing, err := os.Stat(local); os.IsPathSeparator(local[len(local)-1]) || err == nil && existing.IsDir() {
-		local = within(local, path.Base(remote))
+		name := path.Base(remote)
+		if path.Clean(remote) == "~" && name == "~" && !strings.HasPrefix(remote, ".") {
+			home, err := t.files.Stat(ctx, remote)
+			if err != nil {
+				return nil, err
+			}
+			name = path.Base(filepath.ToSlash(home.Name))
+		}
+		local = within(local, name)
 		// An earlier download may have put it there, and the user did not name it.
 		if existing, err := os.Lstat(local); err == nil && existing.Mode().Type() == fs.ModeSymlink {
 			return nil, fmt.Errorf("%q is a link, which may lead outside the target: remove it first", local)
@@ -132,8 +167,5 @@ func within(directory, name string) string {
 	if name == ".." || name == "/" || name == string(filepath.Separator) {
 		name = "."
 	}
-	if directory == "" {
-		return name
-	}
-	return strings.TrimSuffix(directory, "/") + "/" + name
+	return strings.TrimSuffix(cmp.Or(directory, "."), "/") + "/" + name
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -49,6 +50,25 @@ var _ = Describe("cp", func() {
 		Expect(plugin().run("cp", "tool", "dev:")).To(Equal(outcome{}))
 		Expect(plugin().run("cp", "dev:tool", "back")).To(Equal(outcome{}))
 		Expect(os.Stat("back")).To(HaveField("Mode()", fs.FileMode(0o700)))
+	})
+
+	It("takes several sources into a directory, keeps their times, and goes on after one that fails", func() {
+		then := time.Unix(1577836800, 5)
+		writeFile("a", "a")
+		writeFile("d/b", "b")
+		Expect(os.Chtimes("a", then, then)).To(Succeed())
+		Expect(plugin().run("cp", "a", "absent", "d", "dev:new")).To(failWith("absent"))
+		Expect(plugin().run("cp", "dev:new/a", "dev:new/d", "back")).To(Equal(outcome{}))
+		Expect(os.Stat("back/a")).To(HaveField("ModTime()", BeTemporally("==", then)))
+		Expect(os.ReadFile("back/d/b")).To(BeEquivalentTo("b"))
+	})
+
+	It("refuses ~ and another user where the agent would ignore them", func() {
+		writeFile("~", "")
+		Expect(plugin().run("cp", "~", "dev:~/a")).To(failWith("earlier release"))
+		Expect(plugin().run("cp", "--run-as", "root", "~", "dev:a")).To(failWith("earlier release"))
+		Expect(plugin().run("cp", "~", "dev:")).To(Equal(outcome{}))
+		Expect(remote("~")).To(BeARegularFile())
 	})
 
 	It("reads and writes the standard streams", func() {

@@ -93,18 +93,19 @@ func (c choice[T]) Type() string   { return strings.Join(c.allowed, "|") }
 // place holds the flags that say where commands run.
 type place struct {
 	image, template, pool, workspace string
-	cpu, memory                      string
+	cpu, memory, runAs               string
 	network                          v1alpha1.Network
 }
 
 func (p *place) addFlags(command *cobra.Command, cluster *cluster) {
 	flags := command.Flags()
-	flags.StringVar(&p.image, "image", "", "Use a new pod with this image")
+	flags.StringVar(&p.image, "image", "", "Use a new pod with this image; with --template, in place of the template's")
 	flags.StringVar(&p.template, "template", "", "Use a new pod from this PodTemplate")
 	flags.StringVar(&p.pool, "pool", "", "Use a warm pod of this CommandPool")
 	flags.StringVarP(&p.workspace, "workspace", "w", "", "Use this CommandWorkspace")
-	flags.StringVar(&p.cpu, "cpu", "", "CPU limit, with --image, such as 2 or 500m")
-	flags.StringVar(&p.memory, "memory", "", "Memory limit, with --image, such as 1Gi")
+	flags.StringVar(&p.cpu, "cpu", "", "CPU limit of a new pod, such as 2 or 500m")
+	flags.StringVar(&p.memory, "memory", "", "Memory limit of a new pod, such as 1Gi")
+	flags.StringVar(&p.runAs, "run-as", "", "Run as this user: image (the image's own), root, a name or UID[:GID]")
 	addChoice(command, &p.network, "network", "", "What the pod may reach, with --image or --template (default Public)",
 		v1alpha1.NetworkPublic, v1alpha1.NetworkNone, v1alpha1.NetworkCluster)
 	completeFlag(command, "template", cluster.completeNames("/api/v1", "podtemplates"))
@@ -114,16 +115,16 @@ func (p *place) addFlags(command *cobra.Command, cluster *cluster) {
 
 func (p *place) check() error {
 	given := 0
-	for _, name := range []string{p.image, p.template, p.pool, p.workspace} {
+	for _, name := range []string{p.image + p.template, p.pool, p.workspace} {
 		if name != "" {
 			given++
 		}
 	}
 	switch {
 	case given != 1:
-		return errors.New("say where to run, with exactly one of --image, --template, --pool and --workspace")
-	case p.image == "" && p.cpu+p.memory != "":
-		return errors.New("--cpu and --memory go only with --image")
+		return errors.New("say where to run, with exactly one of --image, --template, --pool and --workspace; only the first two go together")
+	case p.image+p.template == "" && p.cpu+p.memory != "":
+		return errors.New("--cpu and --memory go only with --image or --template")
 	case p.image+p.template == "" && p.network != "":
 		return errors.New("--network goes only with --image or --template")
 	}
@@ -131,7 +132,7 @@ func (p *place) check() error {
 }
 
 func (p *place) runner() (v1alpha1.Runner, error) {
-	runner := v1alpha1.Runner{Image: p.image, PodTemplateName: v1alpha1.ObjectName(p.template), Network: p.network}
+	runner := v1alpha1.Runner{Image: p.image, PodTemplateName: v1alpha1.ObjectName(p.template), Network: p.network, RunAs: v1alpha1.RunAs(p.runAs)}
 	limits := corev1.ResourceList{}
 	for name, text := range map[corev1.ResourceName]string{corev1.ResourceCPU: p.cpu, corev1.ResourceMemory: p.memory} {
 		if text == "" {

@@ -62,6 +62,9 @@ func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if v.runAs != "" && v.image+v.template == "" {
+		return errors.New("--run-as goes only with --image or --template here: set runAs on the pool or workspace")
+	}
 	if v.maxOutputBytes < 1 || v.maxOutputBytes > v1alpha1.MaxOutputBytes {
 		return fmt.Errorf("--max-output-bytes must be from 1 to %d", v1alpha1.MaxOutputBytes)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -79,9 +80,13 @@ func newRoot(env *environment) *cobra.Command {
 
 // notify writes a message of our own, which may quote text from a pod.
 func (e *environment) notify(format string, arguments ...any) {
-	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, arguments...)), "\n")
+	notifyTo(e.ErrOut, fmt.Sprintf(format, arguments...))
+}
+
+func notifyTo(out io.Writer, message string) {
+	lines := strings.Split(strings.TrimSpace(message), "\n")
 	for index, line := range lines {
 		lines[index] = printable(line)
 	}
-	_, _ = fmt.Fprintf(e.ErrOut, "cmdrun: %s\n", strings.Join(lines, "\n  "))
+	_, _ = fmt.Fprintf(out, "cmdrun: %s\n", strings.Join(lines, "\n  "))
 }

@@ -26,7 +26,7 @@ func (s *session) withFiles(ctx context.Context, use func(client.Files) error) e
 }
 
 type readInput struct {
-	Path string `json:"path" jsonschema:"Absolute, or relative to /workspace."`
+	Path string `json:"path" jsonschema:"Absolute, or relative to ~ or to where commands start."`
 	rangeInput
 }
 
@@ -50,7 +50,7 @@ func (s *session) readFile(ctx context.Context, input readInput) (excerpt, error
 }
 
 type writeInput struct {
-	Path       string `json:"path" jsonschema:"Absolute, or relative to /workspace."`
+	Path       string `json:"path" jsonschema:"Absolute, or relative to ~ or to where commands start."`
 	Content    string `json:"content"`
 	Encoding   string `json:"encoding,omitempty" jsonschema:"text, the default, or base64."`
 	Executable bool   `json:"executable,omitempty" jsonschema:"Give the file mode 755. Otherwise an existing file keeps its mode."`
@@ -78,7 +78,7 @@ func (s *session) writeFile(ctx context.Context, input writeInput) (writeResult,
 }
 
 type listInput struct {
-	Path   string `json:"path,omitempty" jsonschema:"Absolute, or relative to /workspace, which is the default."`
+	Path   string `json:"path,omitempty" jsonschema:"Absolute, or relative to ~ or to where commands start, which is the default."`
 	Offset uint32 `json:"offset,omitempty" jsonschema:"How many entries to skip."`
 }
 

@@ -9,10 +9,11 @@ import (
 )
 
 type runState struct {
-	Run      string `json:"run" jsonschema:"The run's name, for read_output and cancel_command."`
-	Verdict  string `json:"verdict" jsonschema:"Pending or Running; then Completed, NonZeroExit, Signaled, DeadlineExceeded, Canceled, OOMKilled, StartFailed (it did not run) or Lost (it may have run)."`
-	ExitCode *int32 `json:"exitCode,omitempty"`
-	Message  string `json:"message,omitempty" jsonschema:"What happened and what to do, unless the command simply exited."`
+	Run      string   `json:"run" jsonschema:"The run's name, for read_output and cancel_command."`
+	Verdict  string   `json:"verdict" jsonschema:"Pending or Running; then Completed, NonZeroExit, Signaled, DeadlineExceeded, Canceled, OOMKilled, StartFailed (it did not run) or Lost (it may have run)."`
+	ExitCode *int32   `json:"exitCode,omitempty"`
+	Message  string   `json:"message,omitempty" jsonschema:"What happened and what to do, unless the command simply exited."`
+	Notices  []string `json:"notices,omitempty" jsonschema:"What else you must know, such as that the container was replaced."`
 }
 
 type runResult struct {
@@ -26,7 +27,7 @@ type runResult struct {
 
 func stateOf(run *v1alpha1.CommandRun) runState {
 	verdict := run.Verdict()
-	state := runState{Run: run.Name, Verdict: verdict.Reason, ExitCode: run.Status.ExitCode}
+	state := runState{Run: run.Name, Verdict: verdict.Reason, ExitCode: run.Status.ExitCode, Notices: run.Status.Notices}
 	if verdict.Reason != v1alpha1.ReasonNonZeroExit {
 		state.Message = verdict.Message
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/commandrun/commandrun/internal/version"
 )
 
-const instructions = "Commands run in a Linux container, starting in /workspace. Files and background processes " +
+const instructions = "Commands run in a Linux container, starting in its working directory, usually /workspace. Files and background processes " +
 	"last between calls; the working directory and shell variables do not. There is no terminal, so nothing can prompt."
 
 // Options say where commands run and what a model may ask for.

@@ -27,9 +27,14 @@ func Stamp(previous []metav1.Condition, generation int64, now time.Time, next ..
 		if before := meta.FindStatusCondition(previous, condition.Type); before != nil && before.Status == condition.Status {
 			condition.LastTransitionTime = before.LastTransitionTime
 		}
-		condition.Message = capture.Clip(strings.Map(blankControl, condition.Message), maxMessageBytes)
+		condition.Message = OneLine(condition.Message, maxMessageBytes)
 	}
 	return next
+}
+
+// OneLine makes text from a user or a pod fit for a message.
+func OneLine(text string, maxBytes int) string {
+	return capture.Clip(strings.Map(blankControl, text), maxBytes)
 }
 
 func blankControl(char rune) rune {

@@ -40,6 +40,11 @@ func Egress(podLabels map[string]string, policies []networkingv1.NetworkPolicy) 
 	return egressClosed, nil
 }
 
+// IsClosed reports whether our policies let a pod reach nothing, not even the manager.
+func IsClosed(pod *corev1.Pod) bool {
+	return pod.Labels[EgressLabel] == egressClosed
+}
+
 // governing returns the namespace's own egress policies that would select the pod with that label.
 func governing(podLabels map[string]string, egress string, policies []networkingv1.NetworkPolicy) []*networkingv1.NetworkPolicy {
 	labelled := maps.Clone(podLabels)

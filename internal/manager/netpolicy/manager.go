@@ -30,11 +30,12 @@ func (c Config) ProbePolicies() []networkingv1.NetworkPolicy {
 }
 
 // ProbePortPolicy keeps the probe port open to all, since a pod that the manager's own ingress rules turn
-// away would seem isolated. It is needed only beside such rules, and alone it would close the other ports.
+// away would seem isolated, and the port for announcements too.
+// It is needed only beside such rules, and alone it would close the other ports.
 func (c Config) ProbePortPolicy(manager *corev1.Pod, policies []networkingv1.NetworkPolicy) (_ networkingv1.NetworkPolicy, needed bool) {
 	return policy(c.ManagerNamespace, probePortPolicy, networkingv1.NetworkPolicySpec{
 		PodSelector: *managers(), PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
-		Ingress: []networkingv1.NetworkPolicyIngressRule{{Ports: probePort()}},
+		Ingress: []networkingv1.NetworkPolicyIngressRule{{Ports: append(probePort(), port(corev1.ProtocolTCP, podlayout.AnnouncePort))}},
 	}), len(othersSelecting(manager.Labels, networkingv1.PolicyTypeIngress, policies)) > 0
 }
 

@@ -64,12 +64,13 @@ func (c Config) ProbeAddresses() (addresses []string) {
 func (c Config) Policies(namespace string) []networkingv1.NetworkPolicy {
 	egress := []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}
 	public := *selecting(EgressLabel, egressPublic)
+	manager := []networkingv1.NetworkPolicyPeer{{NamespaceSelector: selecting(corev1.LabelMetadataName, c.ManagerNamespace), PodSelector: managers()}}
 	return []networkingv1.NetworkPolicy{
 		policy(namespace, ingressPolicy, networkingv1.NetworkPolicySpec{
 			PodSelector: requiring(runnerpod.RoleLabel, metav1.LabelSelectorOpExists),
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: []networkingv1.NetworkPolicyIngressRule{{
-				From:  []networkingv1.NetworkPolicyPeer{{NamespaceSelector: selecting(corev1.LabelMetadataName, c.ManagerNamespace), PodSelector: managers()}},
+				From:  manager,
 				Ports: []networkingv1.NetworkPolicyPort{port(corev1.ProtocolTCP, podlayout.Port)},
 			}},
 		}),
@@ -78,7 +79,10 @@ func (c Config) Policies(namespace string) []networkingv1.NetworkPolicy {
 			PodSelector: requiring(EgressLabel, metav1.LabelSelectorOpIn, egressClosed, egressPublic), PolicyTypes: egress,
 		}),
 		policy(namespace, publicPolicy, networkingv1.NetworkPolicySpec{
-			PodSelector: public, PolicyTypes: egress, Egress: append(resolverPodRules(), c.addressRules(netip.MustParsePrefix("0.0.0.0/0"))...),
+			PodSelector: public, PolicyTypes: egress,
+			Egress: slices.Concat(resolverPodRules(), c.addressRules(netip.MustParsePrefix("0.0.0.0/0")), []networkingv1.NetworkPolicyEgressRule{{
+				To: manager, Ports: []networkingv1.NetworkPolicyPort{port(corev1.ProtocolTCP, podlayout.AnnouncePort)},
+			}}),
 		}),
 		policy(namespace, publicIPv6Policy, networkingv1.NetworkPolicySpec{
 			PodSelector: public, PolicyTypes: egress, Egress: c.addressRules(netip.MustParsePrefix("::/0")),

@@ -40,6 +40,17 @@ func SourceOf(variable v1alpha1.EnvVar) (Source, *v1alpha1.KeyRef) {
 	}
 }
 
+// CountSources counts the Secrets and ConfigMaps that variables come from.
+func CountSources(env []v1alpha1.EnvVar) int {
+	sources := map[Source]struct{}{}
+	for _, variable := range env {
+		if source, key := SourceOf(variable); key != nil {
+			sources[source] = struct{}{}
+		}
+	}
+	return len(sources)
+}
+
 // Summary stands in the cache for what Shrink has dropped.
 type Summary struct {
 	// OutputBytes is what a result's output and diagnosis take in etcd.
@@ -75,13 +86,7 @@ func (r *Run) Shrink() {
 		return
 	}
 	shrinkMetadata(&r.ObjectMeta, v1alpha1.ReportInstallationAnnotation)
-	sources := map[Source]struct{}{}
-	for _, variable := range input.Env {
-		if source, key := SourceOf(variable); key != nil {
-			sources[source] = struct{}{}
-		}
-	}
-	r.Sources, r.input = int16(len(sources)), weak.Make(input)
+	r.Sources, r.input = int16(CountSources(input.Env)), weak.Make(input)
 	if r.Size <= smallRunBytes {
 		r.pinned = input
 	}
@@ -90,7 +95,7 @@ func (r *Run) Shrink() {
 func (r *Run) shrinkResult() {
 	status := &r.Status
 	if status.Stdout != nil || status.Stderr != nil {
-		output, _ := json.Marshal(v1alpha1.CommandRunStatus{Stdout: status.Stdout, Stderr: status.Stderr, Processes: status.Processes, Waits: status.Waits})
+		output, _ := json.Marshal(v1alpha1.CommandRunStatus{Stdout: status.Stdout, Stderr: status.Stderr, Processes: status.Processes, Waits: status.Waits, Notices: status.Notices})
 		r.OutputBytes = int32(len(output))
 	}
 	r.Truncated = meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionTruncated)

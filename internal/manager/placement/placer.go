@@ -3,6 +3,7 @@ package placement
 
 import (
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -15,6 +16,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/pods"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // Options are what a Placer needs.
@@ -46,15 +48,22 @@ func New(options Options, enqueue func(objects.Ref)) *Placer {
 }
 
 // PlaceRun returns where a run may start now, or the obstacle. It notes the run's workspace in its status.
-func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (Place, error) {
+func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (place Place, err error) {
 	switch {
 	case run.Spec.WorkspaceName != "":
-		return p.placeInWorkspace(ctx, run)
+		place, err = p.placeInWorkspace(ctx, run)
 	case run.Spec.PoolName != "":
-		return p.TakeFromPool(ctx, runnerpod.RoleRun, run, run.Spec.PoolName)
+		place, err = p.TakeFromPool(ctx, runnerpod.RoleRun, run, run.Spec.PoolName)
 	default:
-		return p.placeInOwnPod(ctx, run)
+		place, err = p.placeInOwnPod(ctx, run)
 	}
+	if err == nil && (run.Spec.RunAs != "" || strings.HasPrefix(run.Spec.WorkingDir, "~")) {
+		err = place.View.Require(agentapi.Capability_USERS, "take runAs, or ~ in workingDir")
+	}
+	if err == nil {
+		err = p.Pods.RequireRoot(ctx, place.Pod)
+	}
+	return place, err
 }
 
 // Hold records the place that a bound run already has.
@@ -91,6 +100,8 @@ func (p *Placer) placeInOwnPod(ctx context.Context, run *objects.Run) (Place, er
 		return Place{}, view.Waiting(pod)
 	case view.UnusedBesides(run.UID):
 		return Place{pod, view}, p.Isolation.Require(ctx, pod, view)
+	case runnerpod.ImageRefusal(pod) != nil:
+		return Place{}, runnerpod.ImageRefusal(pod)
 	case runnerpod.Failure(pod) != "":
 		return Place{}, obstacle.Refused(runnerpod.Describe(pod) + " failed: " + runnerpod.Failure(pod))
 	case view.KeyIsLost():

@@ -91,6 +91,10 @@ func (p *Placer) offerOf(ctx context.Context, pool *objects.Pool) ([]*corev1.Pod
 		if pod.DeletionTimestamp != nil || runnerpod.Revision(pod) != runnerpod.Revision(planned) || !p.Releases.Since(pod).IsZero() {
 			continue
 		}
+		if runnerpod.ImageRefusal(pod) != nil {
+			p.Pods.Replan(pool)
+			return nil, p.Pods.RequireRoot(ctx, pod)
+		}
 		if view := p.Sessions.View(pod); view.Open() && rule.Check(pod, view, p.Clock.Now()) == nil {
 			offered = append(offered, pod)
 		}

@@ -11,11 +11,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/budget"
@@ -29,7 +27,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=create
-// +kubebuilder:rbac:groups="",resources=podtemplates;limitranges,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=podtemplates;limitranges;resourcequotas,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get
 
 // namespaceLifetime is how long a pool goes by what it last read of its namespace.
@@ -45,6 +43,8 @@ type Options struct {
 	Keys      *keyring.Keyring
 	Isolation *isolation.Guard
 	Budgets   budget.Set
+	// Expect, if set, lets a pod announce itself.
+	Expect func(*corev1.Pod) runnerpod.Announcing
 }
 
 // Provisioner plans and creates pods.
@@ -52,8 +52,8 @@ type Provisioner struct {
 	Options
 	// namespaces spares a pool's runs a request each.
 	namespaces *utilcache.Expiring
-	// limitsAreKept is set once admission is known to leave a pod's limits alone.
-	limitsAreKept atomic.Bool
+	// resourcesAreKept is set once admission is known to leave a pod's resources alone.
+	resourcesAreKept atomic.Bool
 }
 
 // NewProvisioner returns a provisioner.
@@ -69,7 +69,7 @@ func (p *Provisioner) PlanForPool(ctx context.Context, pool *objects.Pool) (*cor
 	}
 	request := runnerpod.Request{Owner: runnerpod.AsOwner(runnerpod.RolePool, pool), Runner: pool.Spec.Runner}
 	// By the pool's UID, so that nothing is taken from an earlier namespace of that name.
-	key := fmt.Sprint(pool.UID, pool.Spec.Network)
+	key := namespaceKey(pool)
 	remembered, known := p.namespaces.Get(key)
 	if request.Namespace, _ = remembered.(runnerpod.Namespace); !known {
 		if !p.Budgets.Requests.Spend(pool.Namespace, 1) {
@@ -79,9 +79,23 @@ func (p *Provisioner) PlanForPool(ctx context.Context, pool *objects.Pool) (*cor
 		if request.Namespace, err = p.ReadNamespace(ctx, pool.Namespace, pool.Spec.Network); err != nil {
 			return nil, err
 		}
-		p.namespaces.Set(key, request.Namespace, namespaceLifetime)
 	}
-	return p.plan(ctx, p.Store, request)
+	planned, err := p.plan(ctx, p.Store, request)
+	if !known && err == nil {
+		p.namespaces.Set(key, request.Namespace, namespaceLifetime)
+	} else if obstacle.IsRefused(err) {
+		p.namespaces.Delete(key)
+	}
+	return planned, err
+}
+
+func namespaceKey(pool *objects.Pool) string {
+	return fmt.Sprint(pool.UID, pool.Generation)
+}
+
+// Replan has a pool's next plan rest on its namespace as it is then.
+func (p *Provisioner) Replan(pool *objects.Pool) {
+	p.namespaces.Delete(namespaceKey(pool))
 }
 
 // CreateForPool returns the name of a new pod like the planned one.
@@ -91,8 +105,7 @@ func (p *Provisioner) CreateForPool(ctx context.Context, pool *objects.Pool, pla
 	}
 	pod := planned.DeepCopy()
 	pod.GenerateName = runnerpod.PoolPrefix(pool.Name)
-	err := p.create(ctx, pod)
-	return pod.Name, err
+	return p.create(ctx, pod)
 }
 
 // CreateOwn creates the one pod of a run or a workspace. It always returns an error: what to wait for, if
@@ -110,7 +123,7 @@ func (p *Provisioner) CreateOwn(ctx context.Context, namespace string, request r
 		return err
 	}
 	pod.Name = request.Owner.ChildName()
-	if err := p.create(ctx, pod); err != nil {
+	if _, err := p.create(ctx, pod); err != nil {
 		return err
 	}
 	return sessions.View{}.Waiting(pod)
@@ -139,6 +152,21 @@ func (p *Provisioner) ReadNamespace(ctx context.Context, name string, network v1
 			name, v1alpha1.AllowClusterNetworkLabel))
 	}
 	return runnerpod.NamespaceOf(&current), nil
+}
+
+// RequireRoot refuses a pod that needs its namespace's label for root, if the namespace does not have it now.
+func (p *Provisioner) RequireRoot(ctx context.Context, pod *corev1.Pod) error {
+	refusal := runnerpod.ImageRefusal(pod)
+	if runnerpod.MayBeRoot(pod) {
+		refusal = runnerpod.RootRefusal(pod.Namespace, "commands can be root in "+runnerpod.Describe(pod))
+	}
+	if refusal == nil {
+		return nil
+	}
+	if namespace, err := p.ReadNamespace(ctx, pod.Namespace, ""); err != nil || namespace.AllowsRoot() {
+		return err
+	}
+	return refusal
 }
 
 func (p *Provisioner) plan(ctx context.Context, templates client.Reader, request runnerpod.Request) (*corev1.Pod, error) {
@@ -176,44 +204,4 @@ func (p *Provisioner) complete(ctx context.Context, templates client.Reader, req
 	slices.SortFunc(ranges.Items, func(a, b corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
 	request.LimitRanges = ranges.Items
 	return err
-}
-
-// create makes the policies first, so that the pod is never without them.
-func (p *Provisioner) create(ctx context.Context, pod *corev1.Pod) error {
-	if err := p.Isolation.EnsurePolicies(ctx, pod.Namespace); err != nil {
-		return AsObstacle("the pod's NetworkPolicy", err)
-	}
-	p.keepLimits(ctx, pod)
-	err := p.Store.Create(ctx, pod)
-	if err == nil {
-		log.FromContext(ctx).Info("Pod created", "pod", pod.Name)
-	}
-	return AsObstacle("the pod", client.IgnoreAlreadyExists(err))
-}
-
-// keepLimits raises a pod's requests where admission would otherwise lower its limits to them. A dry run
-// shows that, and is repeated for each pod only where it does.
-func (p *Provisioner) keepLimits(ctx context.Context, pod *corev1.Pod) {
-	if p.limitsAreKept.Load() || !runnerpod.HasHeadroom(pod) {
-		return
-	}
-	admitted := pod.DeepCopy()
-	// If it fails, so will the real request, which then says why.
-	if p.Store.Create(ctx, admitted, client.DryRunAll) == nil {
-		lowered := runnerpod.LoweredLimits(pod, admitted)
-		runnerpod.RequestLimits(pod, lowered)
-		p.limitsAreKept.Store(len(lowered) == 0)
-	}
-}
-
-// AsObstacle passes on what admission said, such as a quota, a LimitRange or Pod Security.
-func AsObstacle(what string, err error) error {
-	switch {
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
-		return obstacle.Refused(fmt.Sprintf("%s was rejected: %v", what, err))
-	case apierrors.IsForbidden(err):
-		return obstacle.Waiting(fmt.Sprintf("%s cannot be created yet: %v", what, err))
-	default:
-		return err
-	}
 }

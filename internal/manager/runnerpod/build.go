@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// InstallerName is the init container that installs the agent.
-	InstallerName = "commandrun-install"
 	// gracePeriodSeconds replaces Kubernetes' 30, which only a sidecar that ignores SIGTERM would use.
 	gracePeriodSeconds = 5
 	// reportSeconds is what an agent needs to hear of its pod's deletion and send a result.
@@ -44,7 +42,8 @@ type Request struct {
 	// Template is the one that Runner names, if it names one.
 	Template    *corev1.PodTemplateSpec
 	LimitRanges []corev1.LimitRange
-	// ClaimName holds the workspace and home directories, if it is set.
+	// KeepPaths last as the workspace and home directories do, and ClaimName holds them all, if it is set.
+	KeepPaths  []string
 	ClaimName  string
 	ManagerKey identity.PublicKey
 	// RunGraceSeconds is the grace period of the run that owns the pod, which must outlast it.
@@ -52,6 +51,7 @@ type Request struct {
 }
 
 // Build returns the pod, without a name. The pod is only an idle agent: no command is in it.
+// Init containers ready it, which is right anywhere, and slow: see Hasten.
 func (b Builder) Build(request Request) (*corev1.Pod, error) {
 	template, err := b.templateFor(request)
 	if err != nil {
@@ -63,10 +63,16 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 	}
 	b.Settings.Apply(pod)
 	mark(pod, request)
+	plan := podlayout.Plan{Storage: request.ClaimName != ""}
+	if plan.RunAs, err = chooseUser(pod, request); err != nil {
+		return nil, err
+	}
 	b.configure(&pod.Spec, request)
 	runAgent(&pod.Spec.Containers[0], request.ManagerKey)
-	pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, b.installer(&pod.Spec))
-	addVolumes(pod, request)
+	pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, b.installer(&pod.Spec), seeder(&pod.Spec))
+	if err := addVolumes(pod, request, plan); err != nil {
+		return nil, err
+	}
 
 	encoded, err := json.Marshal(pod)
 	if err != nil {
@@ -83,45 +89,28 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 }
 
 func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
-	template := request.Template.DeepCopy()
+	template, rules := request.Template.DeepCopy(), containerRules(request.LimitRanges)
 	if template == nil {
-		return restrictedTemplate(request, fillResources(request.Runner.Resources, request.LimitRanges, b.Defaults)), nil
-	}
-	if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
+		template = &corev1.PodTemplateSpec{ObjectMeta: outsideMeshes(), Spec: corev1.PodSpec{EnableServiceLinks: new(false), Containers: []corev1.Container{{Name: "command"}}}}
+	} else if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
 		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
 	}
-	// Without requests, a busy node gives the agent too little CPU to hold a deadline.
-	if own := &template.Spec.Containers[0].Resources; template.Spec.Resources == nil {
-		own.Requests = fillResources(&v1alpha1.Resources{Requests: own.Requests, Limits: own.Limits}, request.LimitRanges, v1alpha1.Resources{Requests: b.Defaults.Requests}).Requests
+	container := &template.Spec.Containers[0]
+	container.Image = cmp.Or(request.Runner.Image, container.Image)
+	addAsked(&container.Resources, request.Runner.Resources, rules, b.Defaults)
+	if request.Template == nil {
+		fillResources(&container.Resources, rules, b.Defaults)
+	} else if template.Spec.Resources == nil {
+		// Without requests, a busy node gives the agent too little CPU to hold a deadline.
+		fillResources(&container.Resources, rules, v1alpha1.Resources{Requests: b.Defaults.Requests})
 	}
 	return template, nil
-}
-
-func restrictedTemplate(request Request, resources corev1.ResourceRequirements) *corev1.PodTemplateSpec {
-	uid, gid := request.Namespace.user()
-	return &corev1.PodTemplateSpec{
-		ObjectMeta: outsideMeshes(),
-		Spec: corev1.PodSpec{
-			EnableServiceLinks: new(false),
-			SecurityContext:    &corev1.PodSecurityContext{RunAsUser: &uid, RunAsGroup: &gid},
-			Containers:         []corev1.Container{{Name: "command", Image: request.Runner.Image, Resources: resources, SecurityContext: restricted()}},
-		},
-	}
 }
 
 func outsideMeshes() metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Labels:      map[string]string{"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
 		Annotations: map[string]string{"linkerd.io/inject": "disabled"},
-	}
-}
-
-func restricted() *corev1.SecurityContext {
-	return &corev1.SecurityContext{
-		RunAsNonRoot:             new(true),
-		AllowPrivilegeEscalation: new(false),
-		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 }
 
@@ -178,9 +167,7 @@ func runAgent(container *corev1.Container, manager identity.PublicKey) {
 	container.Args = []string{"--" + podlayout.FlagManagerKey + "=" + string(manager), podlayout.VerbServe}
 	// The probes were written for the entrypoint that the agent replaces.
 	container.LivenessProbe, container.ReadinessProbe, container.StartupProbe = agentProbe(), nil, nil
-	container.Env = append(container.Env, corev1.EnvVar{Name: podlayout.DiskLimitVariable, ValueFrom: &corev1.EnvVarSource{
-		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits." + string(corev1.ResourceEphemeralStorage)},
-	}})
+	container.Env = append(container.Env, limitAs(podlayout.DiskLimitVariable, corev1.ResourceEphemeralStorage), limitAs(podlayout.CPULimitVariable, corev1.ResourceCPU))
 	container.Stdin, container.TTY = false, false
 	for index, variable := range container.Env {
 		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
@@ -205,32 +192,6 @@ func agentProbe() *corev1.Probe {
 	}
 }
 
-// installer runs as the commands' user, so that the directories it makes are theirs. It asks for the
-// same resources, which adds nothing to the pod's and satisfies any quota or LimitRange that they do.
-func (b Builder) installer(spec *corev1.PodSpec) corev1.Container {
-	security := restricted()
-	security.ReadOnlyRootFilesystem = new(true)
-	security.RunAsUser = forcedUser(spec)
-	security.RunAsNonRoot = new(security.RunAsUser == nil || *security.RunAsUser != 0)
-	if own := spec.Containers[0].SecurityContext; own != nil {
-		security.RunAsGroup = own.RunAsGroup
-	}
-	resources := spec.Containers[0].Resources
-	return corev1.Container{
-		Name: InstallerName, Image: b.AgentImage, ImagePullPolicy: b.AgentPullPolicy,
-		Command: []string{podlayout.InstallerBinary}, Args: []string{podlayout.VerbInstall},
-		Resources:                corev1.ResourceRequirements{Requests: basicResources(resources.Requests), Limits: basicResources(resources.Limits)},
-		SecurityContext:          security,
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-	}
-}
-
-func forcedUser(spec *corev1.PodSpec) *int64 {
-	if own := spec.Containers[0].SecurityContext; own != nil && own.RunAsUser != nil {
-		return own.RunAsUser
-	}
-	if spec.SecurityContext != nil {
-		return spec.SecurityContext.RunAsUser
-	}
-	return nil
+func limitAs(name string, resource corev1.ResourceName) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits." + string(resource)}}}
 }

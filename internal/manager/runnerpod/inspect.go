@@ -21,19 +21,24 @@ type Endpoint struct {
 	AgentKey, ManagerKey identity.PublicKey
 }
 
-// EndpointOf returns the endpoint as soon as the init container has reported the agent's key, about a
-// second before the kubelet calls the pod running. A command can write the main container's
-// termination message, but not this one; a kubelet that has lost it reports a sentence of its own.
+// NewEndpoint is that of an agent at an IP address.
+func NewEndpoint(ip string, agent, manager identity.PublicKey) Endpoint {
+	return Endpoint{Address: net.JoinHostPort(ip, strconv.Itoa(podlayout.Port)), AgentKey: agent, ManagerKey: manager}
+}
+
+// ManagerKeyOf returns the key that a pod trusts.
+func ManagerKeyOf(pod *corev1.Pod) identity.PublicKey {
+	return identity.PublicKey(pod.Annotations[managerKeyAnnotation])
+}
+
+// EndpointOf returns the endpoint once the installer has ended with the agent's key. A command can write its
+// own container's termination message, but not this one; a kubelet that has lost it reports a sentence of its own.
 func EndpointOf(pod *corev1.Pod) (Endpoint, bool) {
-	installed := findStatus(pod.Status.InitContainerStatuses, InstallerName).State.Terminated
+	installed := statusOf(pod, InstallerName).State.Terminated
 	if pod.Status.PodIP == "" || installed == nil || installed.ExitCode != 0 || !identity.PublicKey(installed.Message).Valid() {
 		return Endpoint{}, false
 	}
-	return Endpoint{
-		Address:    net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(podlayout.Port)),
-		AgentKey:   identity.PublicKey(installed.Message),
-		ManagerKey: identity.PublicKey(pod.Annotations[managerKeyAnnotation]),
-	}, true
+	return NewEndpoint(pod.Status.PodIP, identity.PublicKey(installed.Message), ManagerKeyOf(pod)), true
 }
 
 // HasStarted reports whether the kubelet has ever started the agent's container. Until then, other init
@@ -92,9 +97,14 @@ func HasEnded(pod *corev1.Pod) bool {
 
 // Failure says why a pod will never have an agent again, or returns nothing.
 func Failure(pod *corev1.Pod) string {
-	status := commandStatus(pod)
-	if HasEnded(pod) || (pod.Spec.RestartPolicy == corev1.RestartPolicyNever && status.State.Terminated != nil) ||
-		(status.State.Waiting != nil && status.State.Waiting.Reason == "InvalidImageName") {
+	if is, caughtUp := overtaken(pod); caughtUp || (is && !HasEnded(pod)) {
+		return ""
+	}
+	hasBadName := func(status corev1.ContainerStatus) bool {
+		return status.State.Waiting != nil && status.State.Waiting.Reason == "InvalidImageName"
+	}
+	if HasEnded(pod) || (pod.Spec.RestartPolicy == corev1.RestartPolicyNever && commandStatus(pod).State.Terminated != nil) ||
+		slices.ContainsFunc(startStatuses(pod), hasBadName) {
 		return cmp.Or(Trouble(pod), "it has ended")
 	}
 	return ""
@@ -120,7 +130,7 @@ func Trouble(pod *corev1.Pod) string {
 	if trouble := cmp.Or(Disruption(pod), conditionText(pod, corev1.PodScheduled, corev1.ConditionFalse)); trouble != "" {
 		return trouble
 	}
-	for _, status := range append(slices.Clone(pod.Status.InitContainerStatuses), commandStatus(pod)) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, startStatuses(pod)) {
 		if trouble := containerTrouble(status); trouble != "" {
 			return trouble
 		}
@@ -164,20 +174,22 @@ func commandContainer(pod *corev1.Pod) corev1.Container {
 // not masked.
 func describeEnd(container string, ended *corev1.ContainerStateTerminated) string {
 	text := fmt.Sprintf("container %s ended with %s and exit code %d", container, ended.Reason, ended.ExitCode)
-	if container == InstallerName || ended.Reason == "StartError" {
+	if isHelper(container) || ended.Reason == "StartError" {
 		return join(text, strings.TrimSpace(ended.Message))
 	}
 	return text
 }
 
 func commandStatus(pod *corev1.Pod) corev1.ContainerStatus {
-	return findStatus(pod.Status.ContainerStatuses, ContainerName(pod))
+	return statusOf(pod, ContainerName(pod))
 }
 
-func findStatus(statuses []corev1.ContainerStatus, name string) corev1.ContainerStatus {
-	for _, status := range statuses {
-		if status.Name == name {
-			return status
+func statusOf(pod *corev1.Pod, name string) corev1.ContainerStatus {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
+		for index := range statuses {
+			if statuses[index].Name == name {
+				return statuses[index]
+			}
 		}
 	}
 	return corev1.ContainerStatus{}

@@ -27,6 +27,7 @@ const (
 	ownerUIDAnnotation   = "commandrun.dev/owner-uid"
 	containerAnnotation  = "commandrun.dev/container"
 	managerKeyAnnotation = "commandrun.dev/manager-key"
+	rootAnnotation       = "commandrun.dev/root"
 	revisionAnnotation   = "commandrun.dev/revision"
 )
 

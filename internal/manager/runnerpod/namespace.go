@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
 )
 
 // OpenShift gives each namespace ranges of IDs, as START/LENGTH or START-END, and rejects any other.
@@ -20,8 +22,9 @@ const defaultUser = 65532
 
 // Namespace is what a pod takes from its namespace.
 type Namespace struct {
-	Name string
-	UID  types.UID
+	Name       string
+	UID        types.UID
+	allowsRoot bool
 	// firstUser and firstGroup start the ranges that the platform has assigned, or are 0.
 	firstUser, firstGroup int64
 }
@@ -29,10 +32,13 @@ type Namespace struct {
 // NamespaceOf reads a namespace.
 func NamespaceOf(namespace *corev1.Namespace) Namespace {
 	return Namespace{
-		Name: namespace.Name, UID: namespace.UID,
+		Name: namespace.Name, UID: namespace.UID, allowsRoot: namespace.Labels[v1alpha1.AllowRootLabel] == "true",
 		firstUser: rangeStart(namespace.Annotations[userRangeAnnotation]), firstGroup: rangeStart(namespace.Annotations[groupRangeAnnotation]),
 	}
 }
+
+// AllowsRoot reports whether it has the label for that.
+func (n Namespace) AllowsRoot() bool { return n.allowsRoot }
 
 func rangeStart(ranges string) int64 {
 	start, err := strconv.ParseUint(ranges[:max(0, strings.IndexAny(ranges, "/-"))], 10, 31)

@@ -1,8 +1,10 @@
 package runnerpod
 
 import (
+	"cmp"
 	"maps"
 	"math"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,15 +14,29 @@ import (
 
 var basicResourceNames = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
 
-// fillResources completes what the user asked for with the installation's defaults, wherever the
-// namespace's LimitRanges will not do so at admission.
-func fillResources(asked *v1alpha1.Resources, ranges []corev1.LimitRange, defaults v1alpha1.Resources) corev1.ResourceRequirements {
-	filled := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
-	if asked != nil {
-		maps.Copy(filled.Requests, asked.Requests)
-		maps.Copy(filled.Limits, asked.Limits)
+// addAsked fills in what a container leaves open. A limit alone gets the default request, where Kubernetes
+// would reserve the whole limit.
+func addAsked(own *corev1.ResourceRequirements, asked *v1alpha1.Resources, rules corev1.LimitRangeItem, defaults v1alpha1.Resources) {
+	asked = cmp.Or(asked, &v1alpha1.Resources{})
+	own.Requests, own.Limits = merged(asked.Requests, own.Requests), merged(nil, own.Limits)
+	for name, limit := range asked.Limits {
+		if has(own.Limits, name) {
+			continue
+		}
+		own.Limits[name] = limit
+		request, known := merged(defaults.Requests, rules.DefaultRequest)[name]
+		if ratio, bounded := rules.MaxLimitRequestRatio[name]; bounded {
+			request = larger(request, scaled(limit, 1/ratio.AsApproximateFloat64(), math.Ceil))
+		}
+		if known && !has(own.Requests, name) && slices.Contains(basicResourceNames, name) {
+			own.Requests[name] = smaller(request, limit)
+		}
 	}
-	rules := containerRules(ranges)
+}
+
+// fillResources completes a container's resources with the installation's defaults, wherever the
+// namespace's LimitRanges will not do so at admission.
+func fillResources(filled *corev1.ResourceRequirements, rules corev1.LimitRangeItem, defaults v1alpha1.Resources) {
 	for _, name := range basicResourceNames {
 		// Given a limit, Kubernetes makes it the request too.
 		if has(filled.Limits, name) || has(rules.Default, name) {
@@ -43,7 +59,6 @@ func fillResources(asked *v1alpha1.Resources, ranges []corev1.LimitRange, defaul
 			filled.Requests[name] = request
 		}
 	}
-	return filled
 }
 
 func containerRules(ranges []corev1.LimitRange) corev1.LimitRangeItem {
@@ -60,7 +75,7 @@ func containerRules(ranges []corev1.LimitRange) corev1.LimitRangeItem {
 	return rules
 }
 
-// basicResources leaves out devices, which an init container has no use for.
+// basicResources leaves out devices, which a helper has no use for.
 func basicResources(all corev1.ResourceList) corev1.ResourceList {
 	basic := corev1.ResourceList{}
 	for _, name := range basicResourceNames {

@@ -63,8 +63,8 @@ func (s *Settings) Apply(pod *corev1.Pod) {
 	}
 }
 
-func merged(base, winning map[string]string) map[string]string {
-	all := map[string]string{}
+func merged[Map ~map[Key]Value, Key comparable, Value any](base, winning Map) Map {
+	all := Map{}
 	maps.Copy(all, base)
 	maps.Copy(all, winning)
 	return all

@@ -8,7 +8,8 @@ import (
 )
 
 var readAnnotations = []string{
-	ownerNameAnnotation, ownerUIDAnnotation, containerAnnotation, managerKeyAnnotation, revisionAnnotation, doNotDisruptAnnotation, safeToEvictAnnotation,
+	ownerNameAnnotation, ownerUIDAnnotation, containerAnnotation, managerKeyAnnotation, revisionAnnotation, rootAnnotation,
+	doNotDisruptAnnotation, safeToEvictAnnotation,
 }
 
 // Shrink drops what the manager never reads of a pod that exists.

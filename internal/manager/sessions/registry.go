@@ -86,6 +86,16 @@ func (r *Registry) Connect(pod *corev1.Pod) {
 	r.links[name].setTarget(target{pod.UID, endpoint}, known, runnerpod.HasStarted(pod))
 }
 
+// Announce gives a pod that has no endpoint yet the one that its installer has announced.
+func (r *Registry) Announce(pod types.NamespacedName, uid types.UID, endpoint runnerpod.Endpoint) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	// Only the registry sets a target, so this one cannot change meanwhile.
+	if link := r.links[pod]; link != nil && link.target.podUID == uid && link.target.endpoint == (runnerpod.Endpoint{}) {
+		link.setTarget(target{uid, endpoint}, true, false)
+	}
+}
+
 // Disconnect ends the session with a pod that is gone. Its last reports stay until they are released,
 // and only a further call then forgets the pod.
 func (r *Registry) Disconnect(pod types.NamespacedName) (forgotten bool) {

@@ -3,6 +3,7 @@ package sessions
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -22,6 +23,7 @@ const (
 	// about that size.
 	smallReportBytes = 2 << 10
 	cutTextBytes     = 256
+	cutNotices       = 2
 )
 
 type reportKey struct{ agentID, uid string }
@@ -183,7 +185,12 @@ func excerptOf(report *agentapi.Report) *agentapi.Report {
 	}
 	if ending := report.GetEnding(); ending != nil {
 		ending.Processes, ending.Waits = nil, nil
-		for _, text := range []*string{&ending.Detail, &ending.Signal, &ending.ReadError} {
+		texts := []*string{&ending.Detail, &ending.Signal, &ending.ReadError}
+		ending.Notices = slices.Clone(ending.GetNotices()[:min(len(ending.GetNotices()), cutNotices)])
+		for index := range ending.GetNotices() {
+			texts = append(texts, &ending.Notices[index])
+		}
+		for _, text := range texts {
 			*text = strings.Clone(capture.Clip(*text, cutTextBytes))
 		}
 	}

@@ -76,6 +76,8 @@ func link(simulated standin.SimulatedAgent, wrong pairing) *sessions.Link {
 		return (&net.Dialer{}).DialContext(ctx, network, listener.Addr().String())
 	}}, budgets, deaf{})
 	registry.Connect(pod)
+	// No announcement changes a key that is pinned.
+	registry.Announce(types.NamespacedName{}, pod.UID, runnerpod.NewEndpoint("127.0.0.1", "another", keys.Current()))
 	return registry.Link(types.NamespacedName{})
 }
 

@@ -89,20 +89,21 @@ func (b backend) findRun(ctx context.Context, key client.ObjectKey, uid types.UI
 }
 
 // agentIn returns an error for which IsNotFound holds when the pod is gone or has ended.
-func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UID) (http.RoundTripper, error) {
+func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UID) (http.RoundTripper, *corev1.Pod, error) {
 	pod, err := find[corev1.Pod](ctx, b, key, uid)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if runnerpod.HasEnded(pod) {
-		return nil, newFailure(http.StatusNotFound, key.Name, fmt.Sprintf("pod %s has ended", key.Name))
+		return nil, nil, newFailure(http.StatusNotFound, key.Name, fmt.Sprintf("pod %s has ended", key.Name))
 	}
-	return b.Agents.Transport(pod)
+	transport, err := b.Agents.Transport(pod)
+	return transport, pod, err
 }
 
 // askAboutRun returns the 200 answer of a run's agent.
 func (b backend) askAboutRun(ctx context.Context, run *objects.Run, what string, query url.Values) (*http.Response, error) {
-	agent, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
+	agent, _, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"slices"
+	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -20,6 +25,9 @@ func (b backend) serveFiles(response http.ResponseWriter, request *http.Request)
 		return newFailure(http.StatusNotFound, key.Name, "a workspace's proxy serves files, files/stat, files/list and files/tar")
 	}
 	agent, err := b.awaitWorkspace(request.Context(), key)
+	if err == nil {
+		err = b.checkUser(request, agent)
+	}
 	if err != nil {
 		return err
 	}
@@ -33,6 +41,23 @@ func (b backend) serveFiles(response http.ResponseWriter, request *http.Request)
 	}
 	proxy.ServeHTTP(response, request)
 	return nil
+}
+
+// checkUser refuses what a run could not do either, but leaves the files of a root workspace readable.
+func (b backend) checkUser(request *http.Request, agent workspaceAgent) error {
+	key, query := keyOf(request), request.URL.Query()
+	path, runAs := query.Get(streamapi.ParamPath), query.Get(streamapi.ParamRunAs)
+	if !agent.knowsUsers && (runAs != "" || path == "~" || strings.HasPrefix(path, "~/")) {
+		return newFailure(http.StatusConflict, key.Name, "the workspace's pod has the agent of an earlier release, which knows neither runAs nor ~: it needs a new pod")
+	}
+	if !agent.mayBeRoot || (runAs == "" && request.Method == http.MethodGet) {
+		return nil
+	}
+	var namespace corev1.Namespace
+	if err := read(request.Context(), b.Live, client.ObjectKey{Name: key.Namespace}, "", &namespace); err != nil || runnerpod.NamespaceOf(&namespace).AllowsRoot() {
+		return err
+	}
+	return newFailure(http.StatusForbidden, key.Name, runnerpod.RootRefusal(key.Namespace, "the workspace's pod can act as root").Error())
 }
 
 // addressToAgent passes on none of the caller's identity.

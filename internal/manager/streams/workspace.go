@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -27,6 +29,8 @@ var errNotReady = errors.New("is not ready")
 type workspaceAgent struct {
 	transport http.RoundTripper
 	owner     types.UID
+	// knowsUsers is false for an agent that would ignore runAs and ~. mayBeRoot is that of its pod.
+	knowsUsers, mayBeRoot bool
 }
 
 func (a workspaceAgent) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -64,9 +68,10 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 	case ready.Reason == v1alpha1.ReasonSuspended:
 		err = errors.Join(err, b.resume(ctx, workspace))
 	case ready.Reason == v1alpha1.ReasonReady:
-		pod := client.ObjectKey{Namespace: workspace.Namespace, Name: workspace.Status.PodName}
-		if agent.transport, err = b.agentIn(ctx, pod, workspace.Status.PodUID); err == nil {
-			err = agent.probe(ctx, workspace.Name)
+		var pod *corev1.Pod
+		if agent.transport, pod, err = b.agentIn(ctx, objects.Sibling(workspace, workspace.Status.PodName), workspace.Status.PodUID); err == nil {
+			agent.mayBeRoot = runnerpod.MayBeRoot(pod)
+			agent.knowsUsers, err = agent.probe(ctx, workspace.Name)
 		}
 	}
 	if err != nil {
@@ -76,21 +81,21 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 }
 
 // probe also counts as activity, so the workspace is not suspended before the transfer begins.
-func (a workspaceAgent) probe(ctx context.Context, name string) error {
+func (a workspaceAgent) probe(ctx context.Context, name string) (knowsUsers bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, agentURL(streamapi.FilesStatPath, nil).String(), nil)
 	if err != nil {
-		return err
+		return false, err
 	}
 	answer, err := a.RoundTrip(request) //nolint:bodyclose // agentFailure closes it.
 	if err != nil {
-		return err
+		return false, err
 	}
 	if failure := agentFailure(answer, name); answer.StatusCode == http.StatusServiceUnavailable {
-		return failure
+		return false, failure
 	}
-	return nil
+	return answer.Header.Get(streamapi.UsersHeader) != "", nil
 }
 
 // resume asks once: not while an earlier request is still to be acted on, and not from a stale copy.

@@ -52,6 +52,13 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 			status.Processes, status.Waits = first(status.Processes, entriesInExcerpt), first(status.Waits, entriesInExcerpt)
 		}
 	}
+	notices := first(v.Report.GetEnding().GetNotices(), maxNotices)
+	if v.OverBudget != "" {
+		notices = first(notices, entriesInExcerpt)
+	}
+	for _, notice := range notices {
+		status.Notices = append(status.Notices, conditions.OneLine(notice, maxNoticeBytes))
+	}
 	succeeded := v.Reason == v1alpha1.ReasonCompleted
 	all := []metav1.Condition{
 		conditions.New(v1alpha1.ConditionSucceeded, succeeded, v.Reason, v.Message),
@@ -78,11 +85,12 @@ func withConditions(run *v1alpha1.CommandRun, status v1alpha1.CommandRunStatus, 
 }
 
 const (
-	maxProcesses     = 32
-	maxWaits         = 16
-	entriesInExcerpt = 2
-	maxTextBytes     = 256
-	maxWordBytes     = 32
+	maxProcesses               = 32
+	maxWaits                   = 16
+	maxNotices, maxNoticeBytes = 6, 512
+	entriesInExcerpt           = 2
+	maxTextBytes               = 256
+	maxWordBytes               = 32
 )
 
 func recordExecution(status *v1alpha1.CommandRunStatus, report *agentapi.Report) {

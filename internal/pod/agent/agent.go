@@ -11,7 +11,10 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/version"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/capture"
 )
+
+const maxNoticeBytes = 1024
 
 // Agent is a pod's state: its owner and its runs.
 type Agent struct {
@@ -22,8 +25,11 @@ type Agent struct {
 	// done is closed when the agent should exit.
 	done chan struct{}
 
-	mutex           sync.Mutex
-	owner           *agentapi.Owner
+	mutex sync.Mutex
+	owner *agentapi.Owner
+	// assignment is the one that gave it its owner, and notice what that owner should know.
+	assignment      *agentapi.Assign
+	notice          string
 	retired         bool
 	terminations    uint32
 	lastTermination time.Time
@@ -109,7 +115,7 @@ func (a *Agent) assign(assign *agentapi.Assign) (refusal string) {
 	case assign.GetOnlyIfFresh() && !a.fresh:
 		return "the pod's container has restarted"
 	}
-	a.owner, a.lastActive = assign.GetOwner(), time.Now()
+	a.owner, a.assignment, a.notice, a.lastActive = assign.GetOwner(), assign, capture.Clip(a.host.Unkept(assign), maxNoticeBytes), time.Now()
 	a.announce(statusTopic)
 	return ""
 }
@@ -146,7 +152,7 @@ func (a *Agent) endActivity() {
 func (a *Agent) status() *agentapi.Status {
 	return &agentapi.Status{
 		AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds(),
-		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND},
-		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.oomKillsContainer,
+		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND, agentapi.Capability_USERS},
+		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.oomKillsContainer, Notice: a.notice,
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/install"
 	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
+	"github.com/commandrun/commandrun/internal/pod/seed"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/identity"
@@ -33,12 +34,16 @@ func logBounds(diskLimit int64) spool.Bounds {
 }
 
 // Serve runs the agent of an installed pod until the pod is deleted.
-func Serve(root install.Root, address string, manager identity.PublicKey) error {
+func Serve(root install.Root, address string, manager identity.PublicKey, plan podlayout.Plan) error {
 	terminations := make(chan os.Signal, 1)
 	signal.Notify(terminations, syscall.SIGTERM)
 	// The agent's memory comes out of the command's limit.
 	debug.SetGCPercent(50)
 
+	seeded, err := seed.ReadResult(root)
+	if err != nil {
+		return err
+	}
 	key, err := root.Key()
 	if err != nil {
 		return err
@@ -51,7 +56,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	if err != nil {
 		return err
 	}
-	agent, err := assemble(root, supervisor)
+	agent, err := assemble(root, supervisor, plan, seeded)
 	if err != nil {
 		return err
 	}
@@ -63,7 +68,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	time.AfterFunc(rehearsalDelay, agent.rehearse)
 	failed := make(chan error, 1)
 	go func() {
-		failed <- NewServer(agent.Handler(files.Handler(root.Path(podlayout.WorkspaceDir))), key.TLSConfig(manager)).ServeTLS(listener, "", "")
+		failed <- NewServer(agent.Handler(files.Handler(agent.locateFile)), key.TLSConfig(manager)).ServeTLS(listener, "", "")
 	}()
 	for {
 		select {
@@ -77,7 +82,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey) error 
 	}
 }
 
-func assemble(root install.Root, supervisor *process.Supervisor) (*Agent, error) {
+func assemble(root install.Root, supervisor *process.Supervisor, plan podlayout.Plan, seeded seed.Result) (*Agent, error) {
 	supervisor.Warm()
 	containerDir, err := os.Getwd()
 	if err != nil {
@@ -90,11 +95,20 @@ func assemble(root install.Root, supervisor *process.Supervisor) (*Agent, error)
 	fresh := root.ConsumeFreshness()
 	bounds := limits.Config{
 		Cgroup: limits.Cgroup(root.Path("/sys/fs/cgroup")), MaxTasks: limits.DefaultMaxTasks,
-		DiskPaths: strings.Split(os.Getenv(podlayout.DiskPathsVariable), "\n"), HasFiles: !fresh,
+		DiskPaths: strings.Split(os.Getenv(podlayout.DiskPathsVariable), "\n"), HasFiles: !fresh || seeded.HasFiles,
 	}
 	// Without a number there is no limit to keep.
 	bounds.DiskBytes, _ = strconv.ParseInt(os.Getenv(podlayout.DiskLimitVariable), 10, 64)
-	return New(execution.NewHost(supervisor, dirs, bounds, os.Environ()), spool.NewStore(dirs.State, logBounds(bounds.DiskBytes)), fresh), nil
+	// If the agent is root, no other user may replace a script. If not, there is no other user.
+	_ = os.Chmod(dirs.State, 0o711) //nolint:gosec // Each user must reach their own.
+	host := execution.NewHost(supervisor, dirs, bounds, os.Environ())
+	for index, kept := range plan.Kept {
+		plan.Kept[index] = root.Path(kept)
+	}
+	if host.Pod = (execution.Pod{Plan: plan, Replaced: !fresh || seeded.Resumed}); fresh {
+		host.Pod.Notices = seeded.Notices
+	}
+	return New(host, spool.NewStore(dirs.State, logBounds(bounds.DiskBytes)), fresh), nil
 }
 
 // NewServer returns the HTTP server of an agent.

@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/commandrun/commandrun/internal/pod/limits"
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
@@ -46,6 +47,7 @@ func (a *Agent) asOwner(next http.Handler) http.Handler {
 			defer a.mutex.Unlock()
 			a.endActivity()
 		}()
+		response.Header().Set(streamapi.UsersHeader, "true")
 		if request.Method == http.MethodPut {
 			upload := &guardedBody{ReadCloser: request.Body}
 			defer a.host.Guard.Watch("", func(limits.Resource) { upload.diskIsFull.Store(true) })()
@@ -53,6 +55,18 @@ func (a *Agent) asOwner(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(response, request)
 	})
+}
+
+// locateFile is a files.Locator.
+func (a *Agent) locateFile(runAs, path string) (users.Account, string, error) {
+	a.mutex.Lock()
+	assignment := a.assignment
+	a.mutex.Unlock()
+	user, err := a.host.User(runAs)
+	if err == nil {
+		path, err = a.host.Locate(assignment, user, path)
+	}
+	return user, path, err
 }
 
 // guardedBody fails an upload before it takes the pod past its disk limit.

@@ -24,6 +24,7 @@ import (
 type Execution struct {
 	host           *Host
 	order          *agentapi.Start
+	place          place
 	stdout, stderr *stream
 	stops          chan agentapi.Ending_Cause
 	tree           atomic.Pointer[process.Tree]
@@ -107,7 +108,11 @@ func (e *Execution) times() (started, lastOutput time.Time) {
 }
 
 func (e *Execution) execute() *agentapi.Ending {
-	ending, err := e.attempt()
+	var ending *agentapi.Ending
+	var err error
+	if e.place, err = e.host.placeOf(e.order); err == nil {
+		ending, err = e.attempt()
+	}
 	if failure, failed := errors.AsType[*process.StartError](err); failed && failure.AtProcessLimit && e.host.Guard.MakeRoom() {
 		e.stdout.reopen()
 		e.stderr.reopen()
@@ -116,6 +121,7 @@ func (e *Execution) execute() *agentapi.Ending {
 	if err != nil {
 		ending = failedStart(err)
 	}
+	ending.Notices = e.place.notices
 	if news := e.host.news.Swap(nil); news != nil {
 		ending.Detail = strings.TrimPrefix(ending.GetDetail()+". "+*news, ". ")
 	}
@@ -176,10 +182,9 @@ func (e *Execution) start() (*process.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := e.host.workingDir(e.order)
 	return e.host.supervisor.Start(process.Command{
 		ID: e.order.GetRun().GetUid(), Args: e.order.GetCommand(), Script: e.order.GetScript(),
-		ScriptDir: e.host.dirs.State, Env: e.host.environment(e.order, dir), Dir: dir, Files: files,
+		ScriptDir: e.host.dirs.State, Env: e.place.env, Dir: e.place.dir, User: e.place.user, Files: files,
 		Redact: func(text string) string { return e.host.redact(text, maxQuotedBytes) },
 	})
 }

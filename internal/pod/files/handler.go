@@ -7,12 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/archive"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -20,15 +20,18 @@ import (
 
 var errBadRequest = errors.New("bad request")
 
-// Handler serves streamapi.AgentFilesPath and the paths below it. Relative paths start in root.
-func Handler(root string) http.Handler {
-	return newHandler(root, guard{protected: []string{"/proc", "/sys", podlayout.AgentDir}})
+// Locator returns the user whom a request acts as, and its absolute path.
+type Locator func(runAs, path string) (users.Account, string, error)
+
+// Handler serves streamapi.AgentFilesPath and the paths below it.
+func Handler(locate Locator) http.Handler {
+	return newHandler(locate, guard{protected: []string{"/proc", "/sys", podlayout.AgentDir, podlayout.StateDir}})
 }
 
 // An operation returns an error only before it has begun its answer.
 type operation func(response http.ResponseWriter, request *http.Request, path string) error
 
-func newHandler(root string, files guard) http.Handler {
+func newHandler(locate Locator, files guard) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]operation{
 		"GET " + streamapi.AgentFilesPath: files.read,
@@ -39,12 +42,11 @@ func newHandler(root string, files guard) http.Handler {
 		"PUT " + streamapi.FilesTarPath:   files.unpack,
 	} {
 		mux.HandleFunc(pattern, func(response http.ResponseWriter, request *http.Request) {
-			path := request.URL.Query().Get(streamapi.ParamPath)
-			if !filepath.IsAbs(path) {
-				// Not Join, which would resolve ".." before the links in front of it.
-				path = root + "/" + path
-			}
-			if err := serve(response, request, path); err != nil {
+			query := request.URL.Query()
+			user, path, err := locate(query.Get(streamapi.ParamRunAs), query.Get(streamapi.ParamPath))
+			if err != nil {
+				refuse(response, request, err.Error(), http.StatusConflict)
+			} else if err := user.Do(func() error { return serve(response, request, path) }); err != nil {
 				refuse(response, request, describeFailure(path, err), statusOf(err))
 			}
 		})
@@ -93,7 +95,7 @@ func statusOf(err error) int {
 		return http.StatusInsufficientStorage
 	case isAny(syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.EBUSY, fs.ErrExist, errSpecial):
 		return http.StatusConflict
-	case isAny(syscall.EINVAL, syscall.ENAMETOOLONG, io.ErrUnexpectedEOF, archive.ErrBadArchive, errBadRequest, errWholeRoot):
+	case isAny(syscall.EINVAL, syscall.ENAMETOOLONG, io.ErrUnexpectedEOF, archive.ErrBadArchive, archive.ErrNotWhole, errBadRequest, errWholeRoot):
 		return http.StatusBadRequest
 	}
 	return http.StatusInternalServerError

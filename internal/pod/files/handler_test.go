@@ -16,6 +16,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -38,7 +39,12 @@ var _ = Describe("The handler", func() {
 			os.WriteFile(private+"/key", []byte("key"), 0o600), os.WriteFile(at("file"), []byte("<html>"), 0o644),
 			os.Symlink(private, at("trap")), os.Symlink("file", at("link")), syscall.Mkfifo(at("pipe"), 0o644),
 		)).To(Succeed())
-		handler = newHandler(workspace, guard{protected: []string{"/proc", private}})
+		handler = newHandler(func(_, path string) (users.Account, string, error) {
+			if !filepath.IsAbs(path) {
+				path = workspace + "/" + path
+			}
+			return users.Own(), path, nil
+		}, guard{protected: []string{"/proc", private}})
 	})
 
 	It("writes a file with its parents, and reads it back as bytes", func() {
@@ -120,6 +126,7 @@ var _ = Describe("The handler", func() {
 		Entry("a FIFO as a directory", "GET", "/files/list", "pipe", 409, "not a directory"),
 		Entry("a device", "GET", "/files", "/dev/zero", 409, "not a regular file"),
 		Entry("a mode that is not octal", "PUT", "/files?mode=rwx", "file", 400, "octal"),
+		Entry("a time that is none", "PUT", "/files?modified=today", "file", 400, "modified must be"),
 		Entry("a setuid mode", "PUT", "/files?mode=4755", "file", 400, "0 to 777"),
 		Entry("a NUL in the path", "GET", "/files", "a\x00b", 400, "invalid argument"),
 		Entry("what is no archive", "PUT", "/files/tar", "dir", 400, "bad tar archive"),

@@ -98,7 +98,7 @@ func describe(info fs.FileInfo) streamapi.FileInfo {
 	entry := streamapi.FileInfo{Name: info.Name(), Mode: info.Mode().Perm(), Modified: info.ModTime().UTC()}
 	switch info.Mode().Type() {
 	case 0:
-		entry.Type, entry.Size = streamapi.TypeFile, info.Size()
+		entry.Type, entry.Size, entry.Sparse = streamapi.TypeFile, info.Size(), archive.IsSparse(info)
 	case fs.ModeDir:
 		entry.Type = streamapi.TypeDirectory
 	case fs.ModeSymlink:
@@ -116,7 +116,7 @@ func (g guard) pack(response http.ResponseWriter, _ *http.Request, path string) 
 	}
 	defer closeQuietly(root)
 	response.Header().Set("Content-Type", streamapi.BinaryContentType)
-	if archive.Pack(root, response) != nil {
+	if err := archive.Pack(root, response, func(string) {}); err != nil && !errors.Is(err, archive.ErrNotWhole) {
 		abort(response)
 	}
 	return nil

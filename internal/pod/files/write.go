@@ -1,15 +1,20 @@
 package files
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/commandrun/commandrun/internal/wire/archive"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -26,36 +31,59 @@ func (g guard) write(response http.ResponseWriter, request *http.Request, path s
 		return err
 	}
 	defer closeQuietly(root)
-	mode, err := modeFor(root, name, request.URL.Query().Get(streamapi.ParamMode))
-	if err != nil {
-		return err
+	attributes, err := attributesFor(root, name, request.URL.Query())
+	if err == nil {
+		err = archive.Replace(root, name, attributes, request.Body)
 	}
-	if err := archive.Replace(root, name, mode, request.Body); err != nil {
-		return err
+	if err == nil {
+		response.WriteHeader(http.StatusNoContent)
 	}
-	// Gives back what the umask took. Some volumes have no modes, and the file is written by now.
-	_ = root.Chmod(name, mode)
-	response.WriteHeader(http.StatusNoContent)
-	return nil
+	return err
 }
 
-// modeFor returns the mode that was asked for, else that of the file being replaced.
-func modeFor(root *os.Root, name, requested string) (fs.FileMode, error) {
-	mode := newFileMode
+// attributesFor keeps the owner of the file being replaced, and its mode unless another was asked for.
+func attributesFor(root *os.Root, name string, query url.Values) (attributes archive.Attributes, err error) {
+	uid, gid := -1, -1
+	attributes = archive.Attributes{Mode: newFileMode, Sparse: query.Get(streamapi.ParamSparse) == "true"}
 	if existing, err := root.Lstat(name); err == nil && existing.Mode().Type() != fs.ModeSymlink {
-		if err := requireRegular(existing); err != nil {
-			return 0, err
+		if err := cmp.Or(requireRegular(existing), requireWritable(root, name)); err != nil {
+			return attributes, err
 		}
-		mode = existing.Mode().Perm()
+		attributes.Mode = existing.Mode().Perm()
+		if stat, ok := existing.Sys().(*syscall.Stat_t); ok {
+			uid, gid = int(stat.Uid), int(stat.Gid)
+		}
 	}
-	if requested == "" {
-		return mode, nil
+	if requested := query.Get(streamapi.ParamMode); requested != "" {
+		bits, err := strconv.ParseUint(requested, 8, 9)
+		if attributes.Mode = fs.FileMode(bits); err != nil {
+			return attributes, fmt.Errorf("%w: mode must be octal, from 0 to 777, not %q", errBadRequest, requested)
+		}
 	}
-	bits, err := strconv.ParseUint(requested, 8, 9)
+	if requested := query.Get(streamapi.ParamModified); requested != "" {
+		if attributes.Modified, err = time.Parse(time.RFC3339, requested); err != nil {
+			return attributes, fmt.Errorf("%w: modified must be a time such as 2026-01-31T12:00:00Z, not %q", errBadRequest, requested)
+		}
+	}
+	mode := attributes.Mode
+	attributes.Prepare = func(file *os.File) {
+		// Only root may give a file away, and some volumes have no modes. This one is without the umask.
+		_, _ = file.Chown(uid, gid), file.Chmod(mode)
+	}
+	return attributes, nil
+}
+
+// requireWritable asks for the right to the file itself, which renaming over it would not.
+func requireWritable(root *os.Root, name string) error {
+	file, err := root.OpenFile(name, unix.O_PATH, 0)
 	if err != nil {
-		return 0, fmt.Errorf("%w: mode must be octal, from 0 to 777, not %q", errBadRequest, requested)
+		return err
 	}
-	return fs.FileMode(bits), nil
+	defer closeQuietly(file)
+	if err := unix.Access(descriptorPath(file), unix.W_OK); errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
 }
 
 func (g guard) unpack(response http.ResponseWriter, request *http.Request, path string) error {
@@ -69,7 +97,7 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 		return err
 	}
 	defer closeQuietly(root)
-	skipped, err := archive.Unpack(root, request.Body)
+	skipped, err := archive.Unpack(root, request.Body, func(string) {})
 	if err != nil {
 		return err
 	}

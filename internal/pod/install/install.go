@@ -1,4 +1,4 @@
-// Package install is the init container's work, which readies a pod for any image, and the agent's
+// Package install is the installer's work, which readies a pod for any image, and the agent's
 // reading of what it left.
 package install
 
@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -33,14 +32,11 @@ func (r Root) Path(path string) string {
 	return filepath.Join(string(r), path)
 }
 
-// Install copies this executable into the pod, makes its directories and key, and reports the public
+// Install copies this executable into the pod, makes its key, and reports the public
 // key as the container's termination message. It runs again when the pod's sandbox is rebuilt.
 func (r Root) Install() error {
 	// The container that runs commands may have a user that only its image names.
 	syscall.Umask(0)
-	if err := r.makeDirs(); err != nil {
-		return err
-	}
 	if _, err := os.Stat(r.Path(seedFile)); errors.Is(err, fs.ErrNotExist) {
 		if err := r.writeFiles(); err != nil {
 			return err
@@ -74,27 +70,11 @@ func (r Root) ConsumeFreshness() bool {
 	return os.Remove(r.Path(tokenFile)) == nil && bytes.Equal(got[:], want)
 }
 
-func (r Root) makeDirs() error {
-	for path, mode := range map[string]fs.FileMode{
-		podlayout.FilesVolume + "/" + podlayout.WorkspaceSubPath: 0o777,
-		podlayout.FilesVolume + "/" + podlayout.HomeSubPath:      0o777,
-		podlayout.ScratchVolume + "/" + podlayout.TmpSubPath:     0o777 | fs.ModeSticky,
-	} {
-		if err := os.Mkdir(r.Path(path), mode); err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("user %d must be able to write to the pod's volumes: %w", os.Getuid(), err)
-		}
-	}
-	return nil
-}
-
 func (r Root) writeFiles() error {
 	token := identity.NewSeed()
 	digest := sha256.Sum256(token)
-	passwd, group := userDatabase(os.Getuid(), os.Getgid())
 	if err := errors.Join(
 		r.copySelf(),
-		r.write(podlayout.AgentDir+"/"+podlayout.PasswdSubPath, passwd),
-		r.write(podlayout.AgentDir+"/"+podlayout.GroupSubPath, group),
 		r.write(tokenFile, token),
 		r.write(tokenDigestFile, digest[:]),
 	); err != nil {
@@ -120,12 +100,4 @@ func (r Root) copySelf() error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Close())
-}
-
-// userDatabase gives a forced user the entry that whoami, ssh and git insist on.
-func userDatabase(uid, gid int) (passwd, group []byte) {
-	passwd = fmt.Appendf(nil, "root:x:0:0:root:/root:/bin/sh\ncommandrun:x:%d:%d:CommandRun:%s:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
-		uid, gid, podlayout.HomeDir)
-	group = fmt.Appendf(nil, "root:x:0:\ncommandrun:x:%d:\nnogroup:x:65534:\n", gid)
-	return passwd, group
 }

@@ -21,7 +21,7 @@ var _ = Describe("an installed pod", func() {
 	var root install.Root
 	BeforeEach(func() {
 		root = install.Root(GinkgoT().TempDir())
-		for _, mount := range []string{podlayout.StateDir, podlayout.FilesVolume, podlayout.ScratchVolume, "/dev"} {
+		for _, mount := range []string{podlayout.StateDir, podlayout.AgentDir, "/dev"} {
 			Expect(os.MkdirAll(root.Path(mount), 0o700)).To(Succeed())
 		}
 		Expect(root.Install()).To(Succeed())

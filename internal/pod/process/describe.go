@@ -60,7 +60,7 @@ func describeState(process stat, sockets *socketTable) (string, Wait) {
 	case stateBlocked:
 		return "blocked", Wait{On: "waiting for a disk or a file system"}
 	default:
-		return "sleeping", waitOf(process.pid, sockets)
+		return "sleeping", asOwner(process.pid, func() Wait { return waitOf(process.pid, sockets) })
 	}
 }
 

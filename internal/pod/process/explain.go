@@ -20,7 +20,11 @@ const maxArgumentBytes = 128 << 10
 
 // explain turns the errno of a failed exec into its real cause. The errno alone misleads: a program
 // that exists is "not found" when its interpreter or loader is.
-func (l *launch) explain(errno syscall.Errno) *StartError {
+func (l *launch) explain(errno syscall.Errno) error {
+	return l.request.User.Do(func() error { return l.causeOf(errno) })
+}
+
+func (l *launch) causeOf(errno syscall.Errno) *StartError {
 	program := l.quote(l.request.Path)
 	switch errno {
 	case unix.ENOENT, unix.ENOEXEC:
@@ -28,10 +32,7 @@ func (l *launch) explain(errno syscall.Errno) *StartError {
 			return cause
 		}
 	case unix.EACCES:
-		if info, err := os.Stat(l.absolute(l.request.Path)); err == nil && info.IsDir() {
-			return &StartError{ExitCode: ExitNotExecutable, Cause: program + " is a directory, not a program"}
-		}
-		return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("%s is not executable by user %d: run chmod +x on it, or pass it to its interpreter", program, os.Getuid())}
+		return &StartError{ExitCode: ExitNotExecutable, Cause: l.explainDenial(program)}
 	case unix.E2BIG:
 		return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("an argument or variable is too long: Linux takes less than %d bytes for each; pass it as spec.stdin or in spec.script", maxArgumentBytes)}
 	case unix.EINVAL:
@@ -42,6 +43,17 @@ func (l *launch) explain(errno syscall.Errno) *StartError {
 		return explainFork(errno)
 	}
 	return &StartError{ExitCode: ExitNotExecutable, Cause: fmt.Sprintf("cannot execute %s: %v", program, errno)}
+}
+
+func (l *launch) explainDenial(program string) string {
+	switch info, err := os.Stat(l.absolute(l.request.Path)); {
+	case err == nil && info.IsDir():
+		return program + " is a directory, not a program"
+	case err == nil && info.Mode()&0o111 == 0:
+		return program + " is not executable: run chmod +x on it, or pass it to its interpreter"
+	default:
+		return fmt.Sprintf("user %s may not execute %s: %s", l.request.User.Name, program, changeUser)
+	}
 }
 
 func explainFork(err error) *StartError {

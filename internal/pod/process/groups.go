@@ -87,7 +87,7 @@ func (g *Group) Consumption() Consumption {
 		if pages := strings.Fields(string(readProc(member.pid, "statm"))); len(pages) > shared {
 			used.MemoryBytes += (parseCount(pages[resident]) - parseCount(pages[shared])) * int64(os.Getpagesize())
 		}
-		counters := Counters(readProc(member.pid, "io"))
+		counters := Counters(readPrivate(member.pid, "io"))
 		used.DiskBytes += counters["write_bytes"]
 		used.WrittenBytes += counters["wchar"]
 	}

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
@@ -25,6 +27,7 @@ type Command struct {
 	ScriptDir string
 	Env       []string
 	Dir       string
+	User      users.Account
 	// Files are stdin, stdout and stderr.
 	Files [3]*os.File
 	// Redact makes the user's text fit for a message: masked first, and then cut to length.
@@ -36,6 +39,8 @@ const (
 	ExitNotExecutable = 126
 	ExitNotFound      = 127
 )
+
+const changeUser = "set runAs to a user who may"
 
 // StartError means that the command certainly did not run.
 type StartError struct {
@@ -50,10 +55,13 @@ func (e *StartError) Error() string { return e.Cause }
 
 // launch is a command made ready for exec.
 type launch struct {
-	id         string
-	redact     func(string) string
-	request    request
-	scriptFile string
+	id      string
+	redact  func(string) string
+	request request
+	// files are those of a script.
+	files []string
+	// removal happens once, since the next script takes their names.
+	removal sync.Once
 }
 
 func prepare(command Command) (*launch, error) {
@@ -61,15 +69,23 @@ func prepare(command Command) (*launch, error) {
 		Args: command.Args,
 		Env:  append(slices.Clip(command.Env), agentapi.MarkerVariable+"="+command.ID),
 		Dir:  command.Dir,
+		User: command.User,
 	}}
-	if err := l.checkDir(); err != nil {
-		return nil, err
-	}
-	var err error
-	if len(command.Args) > 0 {
-		l.request.Path, err = l.findProgram(command.Args[0])
-	} else {
-		err = l.prepareScript(command.Script, command.ScriptDir)
+	script := cleanScript(command.Script)
+	var interpreter []string
+	err := command.User.Do(func() (err error) {
+		if err := l.checkDir(); err != nil {
+			return err
+		}
+		if len(command.Args) > 0 {
+			l.request.Path, err = l.findProgram(command.Args[0])
+		} else if interpreter, err = l.chooseInterpreter(script); err == nil {
+			l.request.Path = l.search(interpreter[0])
+		}
+		return err
+	})
+	if err == nil && interpreter != nil {
+		err = l.storeScript(interpreter, script, command.ScriptDir)
 	}
 	if err != nil {
 		l.cleanUp()
@@ -83,9 +99,11 @@ func (l *launch) quote(text string) string {
 }
 
 func (l *launch) cleanUp() {
-	if l.scriptFile != "" {
-		_ = os.Remove(l.scriptFile)
-	}
+	l.removal.Do(func() {
+		for _, file := range l.files {
+			_ = os.Remove(file)
+		}
+	})
 }
 
 // checkDir comes first because exec would blame a failed chdir on the program.
@@ -96,6 +114,8 @@ func (l *launch) checkDir() error {
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return &StartError{Cause: fmt.Sprintf("the working directory %s does not exist: create it first, or change spec.workingDir", l.quote(l.request.Dir))}
+	case errors.Is(err, fs.ErrPermission):
+		return &StartError{Cause: fmt.Sprintf("user %s may not enter the working directory %s: change spec.workingDir, or %s", l.request.User.Name, l.quote(l.request.Dir), changeUser)}
 	default:
 		return &StartError{Cause: fmt.Sprintf("cannot enter the working directory %s: %v; change spec.workingDir", l.quote(l.request.Dir), err)}
 	}
@@ -122,7 +142,13 @@ func (l *launch) notFound(name string) string {
 	if strings.Contains(name, "/") {
 		return fmt.Sprintf("%s does not exist", l.quote(l.absolute(name)))
 	}
-	return fmt.Sprintf("%s was not found on the PATH %s", l.quote(name), l.quote(l.searchPath()))
+	text := fmt.Sprintf("%s was not found on the PATH %s", l.quote(name), l.quote(l.searchPath()))
+	for dir := range strings.SplitSeq(l.searchPath(), ":") {
+		if errors.Is(unix.Access(l.absolute(dir), unix.X_OK), fs.ErrPermission) {
+			return fmt.Sprintf("%s, of which user %s may not enter %s (%s)", text, l.request.User.Name, l.quote(dir), changeUser)
+		}
+	}
+	return text
 }
 
 // search finds a program as a shell would, on the command's own PATH and from its own directory.

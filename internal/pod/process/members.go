@@ -56,7 +56,7 @@ func (s *Supervisor) markerOf(orphan stat) string {
 	if id != "" {
 		return id
 	}
-	return lookUp(strings.Split(string(readProc(orphan.pid, "environ")), "\x00"), agentapi.MarkerVariable)
+	return lookUp(strings.Split(string(readPrivate(orphan.pid, "environ")), "\x00"), agentapi.MarkerVariable)
 }
 
 // ownsOrphan decides whose a process is when it has no shepherd above it. Its session or its

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/pod/users"
 )
 
 const (
@@ -57,6 +59,23 @@ func procPath(pid int, name string) string {
 func readProc(pid int, name string) []byte {
 	data, _ := os.ReadFile(procPath(pid, name))
 	return data
+}
+
+// asOwner calls read with the rights of a process's user. A container's root has no right to look into others'.
+func asOwner[T any](pid int, read func() T) (result T) {
+	owner := users.Own()
+	if entry := (unix.Stat_t{}); users.CanSwitch() && unix.Stat(procPath(pid, ""), &entry) == nil {
+		owner = users.Account{UID: entry.Uid, GID: entry.Gid}
+	}
+	_ = owner.Do(func() error {
+		result = read()
+		return nil
+	})
+	return result
+}
+
+func readPrivate(pid int, name string) []byte {
+	return asOwner(pid, func() []byte { return readProc(pid, name) })
 }
 
 // numberedEntries lists the processes, threads or descriptors in a directory of /proc, in order.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/pod/users"
 )
 
 const (
@@ -30,6 +32,7 @@ type request struct {
 	Args []string
 	Env  []string
 	Dir  string
+	User users.Account
 }
 
 type eventKind uint8

@@ -97,7 +97,7 @@ func runCommand(next request, files []int, tell func(event)) (total Usage) {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		tell(event{Kind: eventFailed, Errno: errno})
 	} else {
-		_ = unix.Setpriority(unix.PRIO_PGRP, leader, commandNiceness)
+		_ = next.User.Do(func() error { return unix.Setpriority(unix.PRIO_PGRP, leader, commandNiceness) })
 		tell(event{Kind: eventStarted, PID: leader})
 	}
 	for {
@@ -121,11 +121,15 @@ func forkCommand(next request, files []int) (int, error) {
 	if own, err := os.ReadFile(scoreFile); err == nil && os.WriteFile(scoreFile, []byte("1000"), 0) == nil {
 		defer func() { _ = os.WriteFile(scoreFile, bytes.TrimSpace(own), 0) }()
 	}
+	var credential *syscall.Credential
+	if !next.User.IsOwn() {
+		credential = &syscall.Credential{Uid: next.User.UID, Gid: next.User.GID, Groups: next.User.Groups}
+	}
 	return syscall.ForkExec(next.Path, next.Args, &syscall.ProcAttr{
 		Dir:   next.Dir,
 		Env:   next.Env,
 		Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: credential},
 	})
 }
 

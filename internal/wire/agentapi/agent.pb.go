@@ -32,6 +32,8 @@ const (
 	Capability_CAPABILITY_UNSPECIFIED Capability = 0
 	Capability_PROVE_ISOLATION        Capability = 1
 	Capability_RESEND                 Capability = 2
+	// It obeys Start.run_as, and takes ~ for the home directory.
+	Capability_USERS Capability = 3
 )
 
 // Enum value maps for Capability.
@@ -40,11 +42,13 @@ var (
 		0: "CAPABILITY_UNSPECIFIED",
 		1: "PROVE_ISOLATION",
 		2: "RESEND",
+		3: "USERS",
 	}
 	Capability_value = map[string]int32{
 		"CAPABILITY_UNSPECIFIED": 0,
 		"PROVE_ISOLATION":        1,
 		"RESEND":                 2,
+		"USERS":                  3,
 	}
 )
 
@@ -374,7 +378,9 @@ type Assign struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Refuse unless this is the pod's first agent: after a restart, the files may be someone's.
-	OnlyIfFresh   bool `protobuf:"varint,2,opt,name=only_if_fresh,json=onlyIfFresh,proto3" json:"only_if_fresh,omitempty"`
+	OnlyIfFresh bool `protobuf:"varint,2,opt,name=only_if_fresh,json=onlyIfFresh,proto3" json:"only_if_fresh,omitempty"`
+	// A workspace's spec.workingDir.
+	WorkingDir    string `protobuf:"bytes,3,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +427,13 @@ func (x *Assign) GetOnlyIfFresh() bool {
 		return x.OnlyIfFresh
 	}
 	return false
+}
+
+func (x *Assign) GetWorkingDir() string {
+	if x != nil {
+		return x.WorkingDir
+	}
+	return ""
 }
 
 // Owner is a run or a workspace in the pod's namespace.
@@ -564,7 +577,9 @@ type Start struct {
 	MergeStderr       bool                   `protobuf:"varint,14,opt,name=merge_stderr,json=mergeStderr,proto3" json:"merge_stderr,omitempty"`
 	SampleWaits       bool                   `protobuf:"varint,15,opt,name=sample_waits,json=sampleWaits,proto3" json:"sample_waits,omitempty"`
 	// Keep the full output for readers of the log.
-	Spool         bool `protobuf:"varint,16,opt,name=spool,proto3" json:"spool,omitempty"`
+	Spool bool `protobuf:"varint,16,opt,name=spool,proto3" json:"spool,omitempty"`
+	// Another user than the pod's own, as in spec.runAs.
+	RunAs         string `protobuf:"bytes,17,opt,name=run_as,json=runAs,proto3" json:"run_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -709,6 +724,13 @@ func (x *Start) GetSpool() bool {
 		return x.Spool
 	}
 	return false
+}
+
+func (x *Start) GetRunAs() string {
+	if x != nil {
+		return x.RunAs
+	}
+	return ""
 }
 
 type Variable struct {
@@ -1197,8 +1219,10 @@ type Status struct {
 	Disruption string `protobuf:"bytes,9,opt,name=disruption,proto3" json:"disruption,omitempty"`
 	// Whether the kernel kills the whole container when it runs out of memory, as on cgroup v2.
 	OomKillsContainer bool `protobuf:"varint,10,opt,name=oom_kills_container,json=oomKillsContainer,proto3" json:"oom_kills_container,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// What a workspace's users must know about its directories.
+	Notice        string `protobuf:"bytes,11,opt,name=notice,proto3" json:"notice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
@@ -1299,6 +1323,13 @@ func (x *Status) GetOomKillsContainer() bool {
 		return x.OomKillsContainer
 	}
 	return false
+}
+
+func (x *Status) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
 }
 
 // Report is a snapshot of a run, or its result once it has an ending.
@@ -1453,7 +1484,8 @@ type Ending struct {
 	Processes           []*Process `protobuf:"bytes,9,rep,name=processes,proto3" json:"processes,omitempty"`
 	Waits               []*Wait    `protobuf:"bytes,10,rep,name=waits,proto3" json:"waits,omitempty"`
 	// Set when output may be missing.
-	ReadError     string `protobuf:"bytes,11,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
+	ReadError     string   `protobuf:"bytes,11,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
+	Notices       []string `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1563,6 +1595,13 @@ func (x *Ending) GetReadError() string {
 		return x.ReadError
 	}
 	return ""
+}
+
+func (x *Ending) GetNotices() []string {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
 }
 
 type Process struct {
@@ -1730,10 +1769,12 @@ const file_agent_proto_rawDesc = "" +
 	"\x06retire\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.RetireH\x00R\x06retire\x12N\n" +
 	"\x0fprove_isolation\x18\x06 \x01(\v2#.commandrun.agent.v1.ProveIsolationH\x00R\x0eproveIsolation\x125\n" +
 	"\x06resend\x18\a \x01(\v2\x1b.commandrun.agent.v1.ResendH\x00R\x06resendB\x06\n" +
-	"\x04kind\"^\n" +
+	"\x04kind\"\x7f\n" +
 	"\x06Assign\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.OwnerR\x05owner\x12\"\n" +
-	"\ronly_if_fresh\x18\x02 \x01(\bR\vonlyIfFresh\"K\n" +
+	"\ronly_if_fresh\x18\x02 \x01(\bR\vonlyIfFresh\x12\x1f\n" +
+	"\vworking_dir\x18\x03 \x01(\tR\n" +
+	"workingDir\"K\n" +
 	"\x05Owner\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
@@ -1741,7 +1782,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x06RunRef\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xc2\x04\n" +
+	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xd9\x04\n" +
 	"\x05Start\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x123\n" +
 	"\x06assign\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.AssignR\x06assign\x12\x18\n" +
@@ -1762,7 +1803,8 @@ const file_agent_proto_rawDesc = "" +
 	"tail_bytes\x18\r \x01(\x05R\ttailBytes\x12!\n" +
 	"\fmerge_stderr\x18\x0e \x01(\bR\vmergeStderr\x12!\n" +
 	"\fsample_waits\x18\x0f \x01(\bR\vsampleWaits\x12\x14\n" +
-	"\x05spool\x18\x10 \x01(\bR\x05spool\"L\n" +
+	"\x05spool\x18\x10 \x01(\bR\x05spool\x12\x15\n" +
+	"\x06run_as\x18\x11 \x01(\tR\x05runAs\"L\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
@@ -1795,7 +1837,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x06report\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.ReportH\x00R\x06report\x12\x1c\n" +
 	"\breleased\x18\x03 \x01(\tH\x00R\breleased\x12;\n" +
 	"\bisolated\x18\x04 \x01(\v2\x1d.commandrun.agent.v1.IsolatedH\x00R\bisolatedB\x06\n" +
-	"\x04kind\"\xf9\x02\n" +
+	"\x04kind\"\x91\x03\n" +
 	"\x06Status\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x12\x14\n" +
 	"\x05fresh\x18\x02 \x01(\bR\x05fresh\x120\n" +
@@ -1810,7 +1852,8 @@ const file_agent_proto_rawDesc = "" +
 	"disruption\x18\t \x01(\tR\n" +
 	"disruption\x12.\n" +
 	"\x13oom_kills_container\x18\n" +
-	" \x01(\bR\x11oomKillsContainer\"\x86\x02\n" +
+	" \x01(\bR\x11oomKillsContainer\x12\x16\n" +
+	"\x06notice\x18\v \x01(\tR\x06notice\"\x86\x02\n" +
 	"\x06Report\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x12,\n" +
 	"\x12started_unix_nanos\x18\x02 \x01(\x03R\x10startedUnixNanos\x124\n" +
@@ -1821,7 +1864,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\fR\x04tail\x12\x1f\n" +
 	"\vtotal_bytes\x18\x03 \x01(\x03R\n" +
-	"totalBytes\"\x8f\x05\n" +
+	"totalBytes\"\xa9\x05\n" +
 	"\x06Ending\x127\n" +
 	"\x05cause\x18\x01 \x01(\x0e2!.commandrun.agent.v1.Ending.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12 \n" +
@@ -1836,7 +1879,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x05waits\x18\n" +
 	" \x03(\v2\x19.commandrun.agent.v1.WaitR\x05waits\x12\x1d\n" +
 	"\n" +
-	"read_error\x18\v \x01(\tR\treadError\"\xba\x01\n" +
+	"read_error\x18\v \x01(\tR\treadError\x12\x18\n" +
+	"\anotices\x18\f \x03(\tR\anotices\"\xba\x01\n" +
 	"\x05Cause\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
@@ -1870,13 +1914,14 @@ const file_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"waiting_on\x18\x02 \x01(\tR\twaitingOn\x12\x18\n" +
-	"\asamples\x18\x03 \x01(\x05R\asamples*I\n" +
+	"\asamples\x18\x03 \x01(\x05R\asamples*T\n" +
 	"\n" +
 	"Capability\x12\x1a\n" +
 	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fPROVE_ISOLATION\x10\x01\x12\n" +
 	"\n" +
-	"\x06RESEND\x10\x022O\n" +
+	"\x06RESEND\x10\x02\x12\t\n" +
+	"\x05USERS\x10\x032O\n" +
 	"\x05Agent\x12F\n" +
 	"\aSession\x12\x1a.commandrun.agent.v1.Order\x1a\x1b.commandrun.agent.v1.Update(\x010\x01B9Z7github.com/commandrun/commandrun/internal/wire/agentapib\x06proto3"
 

@@ -36,6 +36,12 @@ func tarOf(headers ...tar.Header) *bytes.Buffer {
 	return &packed
 }
 
+func ignore(string) {}
+
+func unpack(root *os.Root, from io.Reader) ([]string, error) {
+	return archive.Unpack(root, from, ignore)
+}
+
 func file(name string) tar.Header { return tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644} }
 
 func symlink(name, target string) tar.Header {
@@ -62,9 +68,9 @@ var _ = Describe("A directory", func() {
 			syscall.Mkfifo(filepath.Join(source.Name(), "pipe"), 0o644),
 		)).To(Succeed())
 		var packed bytes.Buffer
-		Expect(archive.Pack(source, &packed)).To(Succeed())
+		Expect(archive.Pack(source, &packed, ignore)).To(Succeed())
 
-		Expect(archive.Unpack(target, &packed)).To(ConsistOf("pipe"))
+		Expect(unpack(target, &packed)).To(ConsistOf("pipe"))
 
 		Expect(target.ReadFile(odd)).To(Equal([]byte("\x00\r\n")))
 		Expect(target.Stat(odd)).To(HaveField("Mode()", fs.FileMode(0o600)))
@@ -76,7 +82,7 @@ var _ = Describe("A directory", func() {
 
 	DescribeTable("is never unpacked outside its target",
 		func(entries func() []tar.Header) {
-			Expect(archive.Unpack(target, tarOf(entries()...))).Error().To(HaveOccurred())
+			Expect(unpack(target, tarOf(entries()...))).Error().To(HaveOccurred())
 			Expect(os.ReadFile(filepath.Join(base, "victim"))).To(Equal([]byte("untouched")))
 			Expect(os.ReadDir(base)).To(HaveLen(2))
 		},
@@ -93,32 +99,32 @@ var _ = Describe("A directory", func() {
 	)
 
 	It("replaces a link instead of writing through it", func() {
-		Expect(archive.Unpack(target, tarOf(symlink("name", "../victim"), file("name")))).To(BeEmpty())
+		Expect(unpack(target, tarOf(symlink("name", "../victim"), file("name")))).To(BeEmpty())
 		Expect(os.ReadFile(filepath.Join(base, "victim"))).To(Equal([]byte("untouched")))
 		Expect(target.Lstat("name")).To(HaveField("Mode()", fs.FileMode(0o644)))
 	})
 
 	It("loses setuid bits, and what the umask forbids", func() {
-		Expect(archive.Unpack(target, tarOf(tar.Header{Typeflag: tar.TypeReg, Name: "su", Mode: 0o4777}))).To(BeEmpty())
+		Expect(unpack(target, tarOf(tar.Header{Typeflag: tar.TypeReg, Name: "su", Mode: 0o4777}))).To(BeEmpty())
 		Expect(target.Stat("su")).To(HaveField("Mode()", fs.FileMode(0o755)))
 	})
 
 	It("is refused when it is cut between two entries", func() {
-		Expect(archive.Unpack(target, io.LimitReader(tarOf(file("a"), file("b")), 512))).Error().To(MatchError(io.ErrUnexpectedEOF))
+		Expect(unpack(target, io.LimitReader(tarOf(file("a"), file("b")), 512))).Error().To(MatchError(io.ErrUnexpectedEOF))
 	})
 
 	It("tells the receiver why it could not be packed", func() {
 		closed, err := os.OpenRoot(base)
 		Expect(errors.Join(err, closed.Close())).To(Succeed())
 		var packed bytes.Buffer
-		Expect(archive.Pack(closed, &packed)).To(MatchError(fs.ErrClosed))
-		Expect(archive.Unpack(target, &packed)).Error().To(MatchError(ContainSubstring(fs.ErrClosed.Error())))
+		Expect(archive.Pack(closed, &packed, ignore)).To(MatchError(fs.ErrClosed))
+		Expect(unpack(target, &packed)).Error().To(MatchError(ContainSubstring(fs.ErrClosed.Error())))
 	})
 
 	It("keeps the old file, and no other, when the new one breaks off", func() {
 		Expect(target.WriteFile("kept", []byte("old"), 0o644)).To(Succeed())
 		broken := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrClosedPipe))
-		Expect(archive.Replace(target, "kept", 0o644, broken)).To(MatchError(io.ErrClosedPipe))
+		Expect(archive.Replace(target, "kept", archive.Attributes{Mode: 0o644}, broken)).To(MatchError(io.ErrClosedPipe))
 		Expect(target.ReadFile("kept")).To(Equal([]byte("old")))
 		Expect(os.ReadDir(target.Name())).To(HaveLen(1))
 	})

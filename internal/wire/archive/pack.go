@@ -3,33 +3,63 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
 )
 
-// failureRecord is a PAX record that tells the receiver why an archive stops short.
-const failureRecord = "COMMANDRUN.failure"
+// ErrNotWhole marks a failure that the archive itself tells of.
+var ErrNotWhole = errors.New("the copy is not whole")
 
-// Pack writes what root holds as a tar archive. Links are stored, not followed. After an error the
-// archive has no end marker, so that it cannot pass for a whole one.
-func Pack(root *os.Root, to io.Writer) error {
+// Pack writes what root holds as a tar archive, with times, hard links and holes. Symbolic links are stored,
+// not followed. notify is told of each file that vanishes or changes meanwhile.
+//
+// A file that cannot be read fails it, after all the others. After an error the archive has no end marker,
+// so that it cannot pass for a whole one.
+func Pack(root *os.Root, to io.Writer, notify func(notice string)) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
-	writer := tar.NewWriter(buffered)
-	err := packDirectory(writer, root, ".")
+	p := &packer{root: root, out: &undisguising{Writer: buffered}, notify: notify, linked: map[[2]uint64]*linked{}}
+	p.writer = tar.NewWriter(p.out)
+	directory, err := open(root, ".")
 	if err == nil {
-		err = writer.Close()
-	} else if writer.WriteHeader(&tar.Header{
-		Typeflag:   tar.TypeXGlobalHeader,
-		PAXRecords: map[string]string{failureRecord: err.Error()},
-	}) == nil {
-		_ = writer.Flush()
+		err = p.packEntries(directory, ".")
+	}
+	if p.unreadable > 1 {
+		p.firstUnreadable = fmt.Errorf("%w, and %d more cannot be read", p.firstUnreadable, p.unreadable-1)
+	}
+	if err = cmp.Or(err, p.firstUnreadable); err == nil {
+		err = p.writer.Close()
+	} else if p.record(map[string]string{failureRecord: err.Error()}) == nil {
+		// No header looks like this, so other programs fail too.
+		_, _ = buffered.WriteString(strings.Repeat("!", 512))
+		err = fmt.Errorf("%w: %w", ErrNotWhole, err)
 	}
 	return errors.Join(err, buffered.Flush())
+}
+
+type packer struct {
+	root   *os.Root
+	writer *tar.Writer
+	out    *undisguising
+	notify func(string)
+	// linked are the files of which more names may come.
+	linked          map[[2]uint64]*linked
+	unreadable      int
+	firstUnreadable error
+}
+
+type linked struct {
+	name     string
+	modified time.Time
+	left     int
 }
 
 // EachName calls visit with the names in a directory, holding only a few at a time.
@@ -54,57 +84,124 @@ func open(root *os.Root, name string) (*os.File, error) {
 	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-func packDirectory(writer *tar.Writer, root *os.Root, name string) error {
-	directory, err := open(root, name)
-	if err != nil {
-		return err
-	}
+func (p *packer) packEntries(directory *os.File, name string) error {
 	defer func() { _ = directory.Close() }()
-	return EachName(directory, func(child string) error {
-		return packEntry(writer, root, path.Join(name, child))
+	var packErr error
+	err := EachName(directory, func(child string) error {
+		packErr = p.packEntry(path.Join(name, child))
+		return packErr
 	})
+	if err != nil && packErr == nil {
+		return p.leaveOut(name, err)
+	}
+	return err
 }
 
-func packEntry(writer *tar.Writer, root *os.Root, name string) error {
-	info, err := root.Lstat(name)
-	if err != nil {
-		return err
+// leaveOut is for an entry that could not be opened.
+func (p *packer) leaveOut(name string, cause error) error {
+	if errors.Is(cause, fs.ErrNotExist) || errors.Is(cause, syscall.ENOTDIR) {
+		return p.notice(fmt.Sprintf("%q vanished during the copy", name))
 	}
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
+	if p.unreadable++; p.unreadable == 1 {
+		p.firstUnreadable = fmt.Errorf("cannot read %q: %w", name, causeOf(cause))
+	}
+	return nil
+}
+
+func (p *packer) packEntry(name string) error {
+	info, err := p.root.Lstat(name)
+	var file *os.File
+	// What was opened counts, since the name may be another file's by now.
+	if err == nil && (info.IsDir() || info.Mode().IsRegular()) {
+		if file, err = open(p.root, name); err == nil {
+			defer func() { _ = file.Close() }()
+			info, err = file.Stat()
+		}
+	}
+	if err != nil {
+		return p.leaveOut(name, err)
+	}
+	// Only PAX keeps fractions of a second, which make goes by.
+	header := tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
 	switch info.Mode().Type() {
 	case 0:
-		header.Typeflag, header.Size = tar.TypeReg, info.Size()
-		return packFile(writer, root, header)
+		return p.packFile(file, info, header)
 	case fs.ModeDir:
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"
-		if err := writer.WriteHeader(header); err != nil {
+		if err := p.writer.WriteHeader(&header); err != nil {
 			return err
 		}
-		return packDirectory(writer, root, name)
+		return p.packEntries(file, name)
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = root.Readlink(name); err != nil {
-			return err
+		if header.Linkname, err = p.root.Readlink(name); err != nil {
+			return p.leaveOut(name, err)
 		}
 	default:
 		// Tar has no type for a socket. This one tells the receiver that something was left out.
 		header.Typeflag = tar.TypeFifo
 	}
-	return writer.WriteHeader(header)
+	return p.writer.WriteHeader(&header)
 }
 
-func packFile(writer *tar.Writer, root *os.Root, header *tar.Header) error {
-	file, err := open(root, header.Name)
+// twinOf returns the name under which a file has been packed already, or nothing.
+func (p *packer) twinOf(name string, info fs.FileInfo) string {
+	id, links := inodeOf(info)
+	switch twin := p.linked[id]; {
+	// A new file can have the number of one that was deleted.
+	case twin != nil && twin.modified.Equal(info.ModTime()):
+		if twin.left--; twin.left == 0 {
+			delete(p.linked, id)
+		}
+		return twin.name
+	case links > 1:
+		p.linked[id] = &linked{name, info.ModTime(), links - 1}
+	}
+	return ""
+}
+
+func (p *packer) packFile(file *os.File, info fs.FileInfo, header tar.Header) (err error) {
+	if header.Linkname = p.twinOf(header.Name, info); header.Linkname != "" {
+		header.Typeflag = tar.TypeLink
+		return p.writer.WriteHeader(&header)
+	}
+	header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	extents := []Extent{{0, header.Size}}
+	if IsSparse(info) && !strings.Contains(header.Name, disguisedRecord) {
+		extents = Extents(file, header.Size)
+		err = p.writeSparseHeader(header, extents)
+	} else {
+		err = p.writer.WriteHeader(&header)
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	if err := writer.WriteHeader(header); err != nil {
-		return err
+	size, err := p.packContent(file, extents, header.Size)
+	if err == nil && size < header.Size {
+		err = p.record(map[string]string{sizeRecord: strconv.FormatInt(size, 10)})
 	}
-	copied, err := Copy(writer, io.LimitReader(file, header.Size))
-	if err == nil && copied < header.Size {
-		return fmt.Errorf("%q shrank while it was read", header.Name)
+	if err != nil {
+		return fmt.Errorf("copying %q: %w", header.Name, err)
 	}
-	return err
+	if after, err := file.Stat(); err != nil || size < header.Size || after.Size() != header.Size || !after.ModTime().Equal(header.ModTime) {
+		return p.notice(Changed(header.Name))
+	}
+	return nil
+}
+
+// packContent pads a file that has shrunk, since its size is written already, and returns where it ended.
+func (p *packer) packContent(file *os.File, extents []Extent, size int64) (end int64, _ error) {
+	for _, extent := range extents {
+		copied, err := Copy(p.writer, io.NewSectionReader(file, extent.Offset, extent.Length))
+		if copied < extent.Length {
+			size = min(size, extent.Offset+copied)
+		}
+		for missing := extent.Length - copied; err == nil && missing > 0; missing -= int64(len(zeros)) {
+			_, err = p.writer.Write(zeros[:min(missing, int64(len(zeros)))])
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return size, nil
 }

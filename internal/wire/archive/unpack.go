@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 )
 
 // ErrBadArchive marks a fault in the archive, as opposed to one in the place it goes to.
@@ -18,19 +22,23 @@ var ErrBadArchive = errors.New("bad tar archive")
 const ownerAll fs.FileMode = 0o700
 
 // Unpack lays a tar archive over root, replacing each file atomically. It returns the names of the
-// FIFOs, sockets and devices, which it does not make.
-func Unpack(root *os.Root, from io.Reader) (skipped []string, err error) {
-	target := unpacker{root: root}
+// FIFOs, sockets and devices, which it does not make. notify is told what the sender has noticed.
+func Unpack(root *os.Root, from io.Reader, notify func(notice string)) (skipped []string, err error) {
+	target := unpacker{root: root, notify: notify}
+	defer func() {
+		target.leave(".")
+		err = cmp.Or(err, target.restrictDirectories())
+	}()
 	reader := tar.NewReader(bufio.NewReaderSize(endless{from}, 64<<10))
 	for {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			return target.skipped, target.restrictDirectories()
+			return target.skipped, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBadArchive, err)
 		}
 		if err := target.add(header, reader); err != nil {
-			return nil, err
+			return target.skipped, err
 		}
 	}
 }
@@ -49,8 +57,13 @@ func (e endless) Read(buffer []byte) (int, error) {
 
 type unpacker struct {
 	root    *os.Root
+	notify  func(string)
 	skipped []string
-	// restricted are new directories whose own mode would have kept their entries out.
+	// last is the latest regular file.
+	last tar.Header
+	// entered are the directories above it. They get their times when nothing more is written to them.
+	entered []tar.Header
+	// restricted are directories whose own mode would have kept their entries out.
 	restricted []restriction
 }
 
@@ -61,19 +74,24 @@ type restriction struct {
 
 func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	if header.Typeflag == tar.TypeXGlobalHeader {
-		if failure, ok := header.PAXRecords[failureRecord]; ok {
-			return fmt.Errorf("the sender stopped: %s", failure)
-		}
-		return nil
+		return u.heed(header.PAXRecords)
 	}
 	name, mode := filepath.Clean(filepath.FromSlash(header.Name)), header.FileInfo().Mode().Perm()
 	if !filepath.IsLocal(name) {
 		return fmt.Errorf("%w: %q lies outside the target", ErrBadArchive, header.Name)
 	}
+	u.leave(name)
+	// Programs that build an archive in memory often give no time.
+	dated := tar.Header{Name: name}
+	if header.ModTime.Unix() != 0 {
+		dated.ModTime = header.ModTime
+	}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
-		return Replace(u.root, name, mode, content)
+		u.last = dated
+		return Replace(u.root, name, Attributes{Mode: mode, Modified: dated.ModTime, Sparse: isSparseEntry(header)}, content)
 	case tar.TypeDir:
+		u.entered = append(u.entered, dated)
 		return u.addDirectory(name, mode)
 	case tar.TypeSymlink:
 		return replaceWith(u.root, name, func(link string) error { return u.root.Symlink(header.Linkname, link) })
@@ -84,9 +102,55 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	return nil
 }
 
+func (u *unpacker) heed(records map[string]string) error {
+	if notice, found := records[noticeRecord]; found {
+		u.notify(notice)
+	}
+	if size, err := strconv.ParseInt(records[sizeRecord], 10, 64); err == nil {
+		return blame(u.last.Name, u.shorten(size))
+	}
+	if failure, found := records[failureRecord]; found {
+		return fmt.Errorf("%w: %s", ErrNotWhole, failure)
+	}
+	return nil
+}
+
+// shorten writes the last file anew, since its mode may not let it be opened for writing.
+func (u *unpacker) shorten(size int64) error {
+	padded, err := open(u.root, u.last.Name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = padded.Close() }()
+	info, err := padded.Stat()
+	if err != nil {
+		return err
+	}
+	return Replace(u.root, u.last.Name, Attributes{Mode: info.Mode(), Modified: u.last.ModTime, Sparse: IsSparse(info)}, io.LimitReader(padded, size))
+}
+
+// leave dates the directories that name is not in.
+func (u *unpacker) leave(name string) {
+	for len(u.entered) > 0 {
+		innermost := u.entered[len(u.entered)-1]
+		if strings.HasPrefix(name, innermost.Name+string(filepath.Separator)) || (innermost.Name == "." && name != ".") {
+			return
+		}
+		// Only a directory's owner may.
+		_ = u.root.Chtimes(innermost.Name, time.Time{}, innermost.ModTime)
+		u.entered = u.entered[:len(u.entered)-1]
+	}
+}
+
+// addDirectory leaves an existing one its mode. One that is read-only in the archive too is opened for the copy.
 func (u *unpacker) addDirectory(name string, mode fs.FileMode) error {
-	if _, err := u.root.Stat(name); errors.Is(err, fs.ErrNotExist) && mode&ownerAll != ownerAll {
+	existing, err := u.root.Stat(name)
+	switch isNew := errors.Is(err, fs.ErrNotExist); {
+	case mode&ownerAll == ownerAll:
+	case isNew:
 		u.restricted = append(u.restricted, restriction{name: name, denied: ownerAll &^ mode})
+	case err == nil && existing.IsDir() && u.root.Chmod(name, existing.Mode()|ownerAll) == nil:
+		u.restricted = append(u.restricted, restriction{name: name, denied: ownerAll &^ existing.Mode()})
 	}
 	return blame(name, u.root.MkdirAll(name, mode|ownerAll))
 }

@@ -61,12 +61,20 @@ func (k Key) TLSConfig(peer PublicKey) *tls.Config {
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, //nolint:gosec // VerifyConnection pins the key instead.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if presented, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey); !ok || encode(presented) != peer {
+			if presented := PeerOf(state); presented == "" || presented != peer {
 				return ErrWrongPeer
 			}
 			return nil
 		},
 	}
+}
+
+// PeerOf returns the key that the other side has proved to hold, or nothing for one of another kind.
+func PeerOf(state tls.ConnectionState) PublicKey {
+	if presented, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey); ok {
+		return encode(presented)
+	}
+	return ""
 }
 
 func encode(key ed25519.PublicKey) PublicKey {

@@ -8,31 +8,39 @@ const Port = 9417
 // ProbePort is where the manager listens for pods that test their isolation.
 const ProbePort = 9418
 
+// AnnouncePort is where the manager listens for new pods.
+const AnnouncePort = 9419
+
 // Paths in the container that runs commands.
 const (
 	// AgentDir is read-only, and holds the agent, its key and the user database.
 	AgentDir = "/.commandrun"
 	// AgentBinary is the container's entrypoint.
 	AgentBinary = AgentDir + "/agent"
-	// StateDir is writable, and holds scripts and spooled output.
-	StateDir     = AgentDir + "/state"
+	// StateDir is writable, and holds scripts and spooled output. It is short, since errors name the script.
+	StateDir     = "/.run"
 	WorkspaceDir = "/workspace"
 	HomeDir      = "/home/commandrun"
+	TmpDir       = "/tmp"
 )
 
-// Paths in the init container.
+// Paths in the two containers that ready the pod: the installer, of CommandRun's image, and the seeder, of
+// the user's.
 const (
 	// InstallerBinary is the agent in CommandRun's own image.
 	InstallerBinary = "/usr/local/bin/agent"
-	// FilesVolume lasts as long as a workspace's storage, and ScratchVolume as long as the pod.
-	FilesVolume   = "/mnt/files"
-	ScratchVolume = "/mnt/scratch"
 	// TerminationMessage receives the agent's public key.
 	TerminationMessage = "/dev/termination-log"
+	// TokenFile proves which pod the installer is in. It is no credential for the API server.
+	TokenFile     = "/announce/token" //nolint:gosec // A path.
+	TokenAudience = "commandrun.dev/announce"
+	// FilesVolume lasts as long as a workspace's storage, and ScratchVolume as long as the pod.
+	FilesVolume   = AgentDir + "/files"
+	ScratchVolume = AgentDir + "/scratch"
 )
 
-// What the init container makes inside the volumes, to be mounted by subPath: a volume's own root
-// belongs to root, which git refuses to work in, and may hold lost+found.
+// What the seeder makes inside the volumes, to be mounted by subPath: a volume's own root belongs to root,
+// which git refuses to work in, and may hold lost+found.
 const (
 	WorkspaceSubPath = "workspace"
 	HomeSubPath      = "home"
@@ -51,6 +59,12 @@ const (
 	// count against it, one on each line.
 	DiskLimitVariable = "COMMANDRUN_DISK_LIMIT"
 	DiskPathsVariable = "COMMANDRUN_DISK_PATHS"
+	// CPULimitVariable holds its CPU limit, rounded up.
+	CPULimitVariable = "COMMANDRUN_CPU_LIMIT"
+	// PlanVariable holds a Plan as JSON.
+	PlanVariable = "COMMANDRUN_PLAN"
+	// PodIPVariable is the installer's.
+	PodIPVariable = "COMMANDRUN_POD_IP"
 )
 
 // HealthPath is what the kubelet may ask of the agent's port, without TLS.
@@ -70,9 +84,18 @@ const (
 // The agent's verbs and flags.
 const (
 	VerbInstall = "install"
+	VerbSeed    = "seed"
 	VerbServe   = "serve"
+	// VerbAwait is a postStart hook, which holds back the next container until the verb that it names is done.
+	VerbAwait = "await"
 	// VerbProbe takes the outcome to wait for, how long to wait, and addresses. It leaves the last
 	// outcome as its termination message.
 	VerbProbe      = "probe"
 	FlagManagerKey = "manager-key"
+	// FlagAwaited says that there is such a hook, and FlagStay that the container must not end.
+	FlagAwaited = "awaited"
+	FlagStay    = "stay"
+	// FlagAnnounce is the IP:PORT of a manager that expects FlagTicket.
+	FlagAnnounce = "announce"
+	FlagTicket   = "ticket"
 )

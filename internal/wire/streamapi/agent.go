@@ -12,6 +12,9 @@ const (
 // owner, has none yet or is retired answers 503.
 const OwnerHeader = "Commandrun-Owner"
 
+// UsersHeader is on the answers of an agent that knows ParamRunAs and ~. An older one would ignore them.
+const UsersHeader = "Commandrun-Users"
+
 // Process is one entry of a live process list. It has the JSON form of the API's Process.
 type Process struct {
 	PID       int32  `json:"pid"`

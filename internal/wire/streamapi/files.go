@@ -17,10 +17,15 @@ const (
 
 // Query parameters of a files request.
 const (
-	// ParamPath is absolute or starts in the workspace's directory.
+	// ParamPath is absolute, or starts with ~, or else in the workspace's directory.
 	ParamPath = "path"
 	// ParamMode is the octal permission of a file being written.
 	ParamMode = "mode"
+	// ParamModified is its time of modification, as in RFC 3339. ParamSparse, if true, makes holes of its zeros.
+	ParamModified = "modified"
+	ParamSparse   = "sparse"
+	// ParamRunAs is another user to act as, as in a run's spec.
+	ParamRunAs = "runAs"
 	// ParamOffset and ParamLimit choose a page of a list that is sorted by name.
 	ParamOffset = "offset"
 	ParamLimit  = "limit"
@@ -49,6 +54,8 @@ type FileInfo struct {
 	// Mode holds the permission bits alone.
 	Mode     fs.FileMode `json:"mode"`
 	Modified time.Time   `json:"modified"`
+	// Sparse is set for a file that has holes.
+	Sparse bool `json:"sparse,omitempty"`
 	// Target is where a symlink points.
 	Target string `json:"target,omitempty"`
 }

@@ -59,6 +59,10 @@ var _ = It("upgrades from the last release with a run in flight, a live workspac
 	Expect(ns.Run(kit.In(live, "kill -0 $(cat server) && cat starts && "+version))).To(kit.Print("started\nlast-release\n"))
 	Expect(ns.Run(kit.In(closed, version))).To(kit.Print("last-release\n"))
 	Expect(ns.Run(kit.In(suspended, "cat file ~/file; "+version))).To(kit.Print("work\nhome\ndev\n"))
+	Expect(ns.Run(kit.In(suspended, "find /workspace ~ -maxdepth 0 -perm -2"))).To(kit.Print(""))
+	asAnother := kit.In(live, "id")
+	asAnother.RunAs = "1"
+	Expect(ns.Run(asAnother)).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "earlier release"))
 	Expect(ns.Run(kit.On(pool, version))).To(kit.Print("dev\n"))
 	Expect(kit.Latest(ns, ns.Pod(live.Status.PodName))()).To(HaveField("Annotations", HaveKeyWithValue("karpenter.sh/do-not-disrupt", "true")))
 

@@ -1,0 +1,38 @@
+package podlayout
+
+import "strings"
+
+// Plan is what the seeder and the agent are told about their pod.
+type Plan struct {
+	// RunAs is "image", "root" or a user's name. It is empty where the pod's spec alone sets the user.
+	RunAs string `json:"runAs,omitempty"`
+	// UserDatabase asks for a passwd and a group file that have the pod's user.
+	UserDatabase bool   `json:"userDatabase,omitempty"`
+	Seeds        []Seed `json:"seeds,omitempty"`
+	// Kept are the directories that last as long as /workspace does.
+	Kept []string `json:"kept,omitempty"`
+	// Storage is set if they outlive the pod.
+	Storage bool `json:"storage,omitempty"`
+}
+
+// RunAsImage is the Plan.RunAs that is no user's name.
+const RunAsImage = "image"
+
+// Seed is a directory of the image that a part of a volume stands in for.
+type Seed struct {
+	Path    string `json:"path"`
+	Volume  string `json:"volume"`
+	SubPath string `json:"subPath"`
+}
+
+// IsWithin reports whether a clean path is the directory, or lies below it.
+func IsWithin(path, directory string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(directory, "/")+"/")
+}
+
+// Announcement is what an installer sends, as JSON, over a TLS connection that presents the agent's key and
+// has the ticket for its server name.
+type Announcement struct {
+	Token string `json:"token"`
+	PodIP string `json:"podIP"`
+}
