@@ -75,9 +75,11 @@ bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the optio
 	hack/cluster.sh with sh -c 'go run ./test/images/large && hack/cluster.sh exec "$$@"' - $(LINUX_BIN)/bench $(ARGS)
 
 verify: lint ## Lint everything, and check that generated files are current
-	@hack/tools.sh actionlint shellcheck helm kubectl
+	@hack/tools.sh actionlint shellcheck helm kubectl ruff mypy
 	go vet -tags $(TAGS) ./...
 	go mod tidy -diff
+	$(TOOLS)/ruff check --no-cache .
+	$(TOOLS)/mypy $$(git ls-files '*.py')
 	@# depguard sees direct imports only.
 	deps=$$(GOOS=linux go list -deps ./cmd/agent); ! grep k8s.io <<<"$$deps"
 	hack/generate.sh --check

@@ -54,8 +54,15 @@ from_source() {
   GOBIN=$1 CGO_ENABLED=0 quietly go install -trimpath "${@:2}"
 }
 
+from_pypi() {
+  say "installing ${*:2}"
+  quietly python3 -m venv "$1"
+  quietly "$1/bin/pip" install "${@:2}"
+}
+
 conda_install() { install_once from_conda "$@"; } # conda_install DIR PACKAGE...
 go_install() { install_once from_source "$@"; }   # go_install DIR [FLAG...] PACKAGE@VERSION...
+pip_install() { install_once from_pypi "$@"; }    # pip_install DIR REQUIREMENT...
 
 # Prints the usage block of the running script: its comment lines that are indented.
 usage() { sed -n 's/^#  //p' "$0" >&2; exit 2; }

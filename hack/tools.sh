@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Puts pinned programs into bin/tools. It needs no root.
 #
-#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, python3 or node;
-#                      or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
+#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, mypy,
+#                      python3 or node; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
 source "$(dirname "$0")/lib.sh"
 
 BIN=$ROOT/bin/tools
@@ -56,6 +56,12 @@ interpreter() { # interpreter NAME CONDA_PACKAGE
   standalone "$1" "$2" ""
 }
 
+python_tool() { # python_tool NAME VERSION
+  need python3
+  pip_install "$CACHE/$1" "$1==$2"
+  link "$CACHE/$1/bin/$1" "$1"
+}
+
 (($#)) || usage
 mkdir -p "$BIN"
 for name; do
@@ -66,6 +72,8 @@ for name; do
     helm) standalone helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
     actionlint) standalone actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
     shellcheck) standalone shellcheck shellcheck=0.11.0 github.com/wasilibs/go-shellcheck/cmd/shellcheck@v0.11.1 ;;
+    ruff) python_tool ruff 0.16.9 ;;
+    mypy) python_tool mypy 2.3.0 ;;
     python3) interpreter python3 python=3.13 ;;
     node) interpreter node nodejs=22 ;;
     runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;

@@ -1,4 +1,9 @@
-def start():
+# Types are in comments, because an image may have Python 2.
+if False:
+    from types import CodeType, TracebackType  # noqa: F401
+
+
+def start():  # type: () -> CodeType
     import os
     import sys
 
@@ -12,7 +17,7 @@ def start():
         source = file.read()
     hook = sys.excepthook
 
-    def report(kind, error, trace):
+    def report(kind, error, trace):  # type: (type[BaseException], BaseException, TracebackType | None) -> None
         while trace and trace.tb_frame.f_code.co_filename != script:
             trace = trace.tb_next
         error.__traceback__ = trace
