@@ -1,11 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/commandrun/commandrun/internal/wire/archive"
@@ -20,7 +23,7 @@ func (f Files) Upload(ctx context.Context, local, remote string) (skipped []stri
 		return nil, err
 	}
 	if info.IsDir() {
-		return f.uploadDirectory(ctx, local, remote)
+		return f.uploadDirectory(ctx, local, remote, archive.Attributes{Mode: info.Mode().Perm(), Modified: info.ModTime()})
 	}
 	file, err := os.Open(local)
 	if err != nil {
@@ -38,7 +41,7 @@ func (f Files) Upload(ctx context.Context, local, remote string) (skipped []stri
 	return nil, err
 }
 
-func (f Files) uploadDirectory(ctx context.Context, local, remote string) ([]string, error) {
+func (f Files) uploadDirectory(ctx context.Context, local, remote string, attributes archive.Attributes) ([]string, error) {
 	root, err := os.OpenRoot(local)
 	if err != nil {
 		return nil, err
@@ -51,7 +54,7 @@ func (f Files) uploadDirectory(ctx context.Context, local, remote string) ([]str
 		packed <- archive.Pack(root, writer, f.notify)
 		closeQuietly(writer)
 	}()
-	skipped, err := f.WriteTar(ctx, remote, reader)
+	skipped, err := f.writeTar(ctx, remote, reader, attributes)
 	closeQuietly(reader)
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		return skipped, fmt.Errorf("%s: %w", local, packErr)
@@ -67,7 +70,7 @@ func (f Files) Download(ctx context.Context, remote, local string) (skipped []st
 		return nil, err
 	}
 	if info.Type == TypeDirectory {
-		return f.downloadDirectory(ctx, remote, local)
+		return f.downloadDirectory(ctx, remote, local, archive.Attributes{Mode: info.Mode, Modified: info.Modified})
 	}
 	content, err := f.Open(ctx, remote)
 	if err != nil {
@@ -102,13 +105,15 @@ func saveFile(local string, info *FileInfo, content io.Reader) error {
 	return archive.Replace(root, name, archive.Attributes{Mode: info.Mode, Modified: info.Modified, Sparse: info.Sparse}, content)
 }
 
-func (f Files) downloadDirectory(ctx context.Context, remote, local string) ([]string, error) {
+func (f Files) downloadDirectory(ctx context.Context, remote, local string, attributes archive.Attributes) ([]string, error) {
 	content, err := f.OpenTar(ctx, remote)
 	if err != nil {
 		return nil, err
 	}
 	defer closeQuietly(content)
-	if err := os.MkdirAll(local, 0o777); err != nil { //nolint:gosec // The umask applies, as with mkdir.
+	_, absent := os.Stat(local)
+	// The umask applies, as with mkdir.
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(filepath.Clean(local)), fs.ModePerm), os.MkdirAll(local, attributes.Mode.Perm()|0o700)); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(local)
@@ -116,5 +121,9 @@ func (f Files) downloadDirectory(ctx context.Context, remote, local string) ([]s
 		return nil, err
 	}
 	defer closeQuietly(root)
-	return archive.Unpack(root, content, f.notify)
+	skipped, err := archive.Unpack(root, content, f.notify)
+	if absent != nil {
+		err = cmp.Or(err, archive.Finish(root, attributes))
+	}
+	return skipped, err
 }

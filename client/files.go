@@ -118,7 +118,12 @@ func (f Files) Write(ctx context.Context, path string, content io.Reader, mode f
 }
 
 func (f Files) write(ctx context.Context, path string, content io.Reader, attributes archive.Attributes) error {
-	to := f.target(streamapi.AgentFilesPath, path)
+	_, err := f.put(ctx, f.targetWith(streamapi.AgentFilesPath, path, attributes), content)
+	return err
+}
+
+func (f Files) targetWith(endpoint, path string, attributes archive.Attributes) target {
+	to := f.target(endpoint, path)
 	if attributes.Mode != 0 {
 		to.query.Set(streamapi.ParamMode, strconv.FormatUint(uint64(attributes.Mode.Perm()), 8))
 	}
@@ -128,8 +133,7 @@ func (f Files) write(ctx context.Context, path string, content io.Reader, attrib
 	if attributes.Sparse {
 		to.query.Set(streamapi.ParamSparse, "true")
 	}
-	_, err := f.put(ctx, to, content)
-	return err
+	return to
 }
 
 // OpenTar reads what a directory holds as a tar archive. The caller closes it.
@@ -140,7 +144,11 @@ func (f Files) OpenTar(ctx context.Context, directory string) (io.ReadCloser, er
 // WriteTar lays a tar archive over a directory, which it makes if need be. It returns the names of
 // the FIFOs, sockets and devices, which it leaves out.
 func (f Files) WriteTar(ctx context.Context, directory string, content io.Reader) (skipped []string, err error) {
-	answer, err := f.put(ctx, f.target(streamapi.FilesTarPath, directory), content)
+	return f.writeTar(ctx, directory, content, archive.Attributes{})
+}
+
+func (f Files) writeTar(ctx context.Context, directory string, content io.Reader, attributes archive.Attributes) ([]string, error) {
+	answer, err := f.put(ctx, f.targetWith(streamapi.FilesTarPath, directory, attributes), content)
 	if err != nil {
 		return nil, err
 	}

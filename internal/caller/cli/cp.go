@@ -60,7 +60,13 @@ func newCp(env *environment) *cobra.Command {
 
 // copyAll goes on after a source that fails, as cp does.
 func (e *environment) copyAll(ctx context.Context, sources []string, target location, runAs v1alpha1.RunAs) error {
+	byName := map[string]string{}
 	for _, source := range sources {
+		name := path.Base(filepath.ToSlash(parseLocation(source).path))
+		if earlier := cmp.Or(byName[name], source); earlier != source && within("", name) != "./." {
+			return fmt.Errorf("%q and %q would both become %q in the target: copy them one at a time", earlier, source, name)
+		}
+		byName[name] = source
 		if (parseLocation(source).workspace == "") == (target.workspace == "") {
 			return errors.New("either the sources or the target must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
 		} else if len(sources) > 1 && (source == "-" || target == location{path: "-"}) {

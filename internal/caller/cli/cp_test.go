@@ -52,6 +52,34 @@ var _ = Describe("cp", func() {
 		Expect(os.Stat("back")).To(HaveField("Mode()", fs.FileMode(0o700)))
 	})
 
+	It("keeps a private directory private both ways, and leaves an existing one its mode", func() {
+		then := time.Unix(1577836800, 5)
+		writeFile("keys/id", "")
+		Expect(os.Chmod("keys", 0o700)).To(Succeed())
+		Expect(os.Symlink("id", "keys/link")).To(Succeed())
+		link, err := os.Lstat("keys/link")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.Chtimes("keys", then, then)).To(Succeed())
+		Expect(plugin().run("cp", "keys", "dev:new/keys")).To(Equal(outcome{}))
+		Expect(plugin().run("cp", "dev:new/keys", "back/keys")).To(Equal(outcome{}))
+		Expect(os.Stat("back/keys")).To(And(HaveField("Mode()", fs.ModeDir|0o700), HaveField("ModTime()", BeTemporally("==", then))))
+		Expect(os.Lstat("back/keys/link")).To(HaveField("ModTime()", BeTemporally("==", link.ModTime())))
+		Expect(plugin().run("cp", "keys/.", "dev:new")).To(Equal(outcome{}))
+		Expect(plugin().run("cp", "dev:new/keys/.", "back")).To(Equal(outcome{}))
+		for _, shared := range []string{remote("new"), "back"} {
+			Expect(os.Stat(shared)).To(HaveField("Mode()", fs.ModeDir|0o755))
+		}
+	})
+
+	It("refuses two sources of one name, but merges the contents of two directories", func() {
+		writeFile("a/f", "a")
+		writeFile("b/f", "b")
+		Expect(plugin().run("cp", "a/f", "b/f", "dev:new")).To(failWith("would both become"))
+		Expect(remote("new")).NotTo(BeAnExistingFile())
+		Expect(plugin().run("cp", "a/.", "b/.", "dev:new")).To(Equal(outcome{}))
+		Expect(os.ReadFile(remote("new/f"))).To(BeEquivalentTo("b"))
+	})
+
 	It("takes several sources into a directory, keeps their times, and goes on after one that fails", func() {
 		then := time.Unix(1577836800, 5)
 		writeFile("a", "a")

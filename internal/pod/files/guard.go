@@ -38,7 +38,7 @@ type pinned struct {
 }
 
 func (g guard) pin(path string) (pinned, error) {
-	file, err := os.OpenFile(path, unix.O_PATH, 0) //nolint:gosec // Checked below, once it cannot change.
+	file, err := os.OpenFile(path, unix.O_PATH, 0)
 	if err != nil {
 		return pinned{}, err
 	}

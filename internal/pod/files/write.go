@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -54,6 +55,18 @@ func attributesFor(root *os.Root, name string, query url.Values) (attributes arc
 			uid, gid = int(stat.Uid), int(stat.Gid)
 		}
 	}
+	if attributes, err = withRequested(attributes, query); err != nil {
+		return attributes, err
+	}
+	mode := attributes.Mode
+	attributes.Prepare = func(file *os.File) {
+		// Only root may give a file away, and some volumes have no modes. This one is without the umask.
+		_, _ = file.Chown(uid, gid), file.Chmod(mode)
+	}
+	return attributes, nil
+}
+
+func withRequested(attributes archive.Attributes, query url.Values) (_ archive.Attributes, err error) {
 	if requested := query.Get(streamapi.ParamMode); requested != "" {
 		bits, err := strconv.ParseUint(requested, 8, 9)
 		if attributes.Mode = fs.FileMode(bits); err != nil {
@@ -64,11 +77,6 @@ func attributesFor(root *os.Root, name string, query url.Values) (attributes arc
 		if attributes.Modified, err = time.Parse(time.RFC3339, requested); err != nil {
 			return attributes, fmt.Errorf("%w: modified must be a time such as 2026-01-31T12:00:00Z, not %q", errBadRequest, requested)
 		}
-	}
-	mode := attributes.Mode
-	attributes.Prepare = func(file *os.File) {
-		// Only root may give a file away, and some volumes have no modes. This one is without the umask.
-		_, _ = file.Chown(uid, gid), file.Chmod(mode)
 	}
 	return attributes, nil
 }
@@ -87,9 +95,14 @@ func requireWritable(root *os.Root, name string) error {
 }
 
 func (g guard) unpack(response http.ResponseWriter, request *http.Request, path string) error {
+	attributes, err := withRequested(archive.Attributes{Mode: fs.ModePerm}, request.URL.Query())
+	if err != nil {
+		return err
+	}
 	root, err := g.openTree(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = g.makeDirectory(path); err == nil {
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if isNew {
+		if err = g.makeDirectory(path, attributes.Mode); err == nil {
 			root, err = g.openTree(path)
 		}
 	}
@@ -98,6 +111,9 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 	}
 	defer closeQuietly(root)
 	skipped, err := archive.Unpack(root, request.Body, func(string) {})
+	if isNew {
+		err = cmp.Or(err, archive.Finish(root, attributes))
+	}
 	if err != nil {
 		return err
 	}
@@ -105,11 +121,14 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 	return json.NewEncoder(response).Encode(streamapi.Unpacked{Skipped: skipped})
 }
 
-func (g guard) makeDirectory(path string) error {
+func (g guard) makeDirectory(path string, mode fs.FileMode) error {
 	root, name, err := g.openParent(path)
 	if err != nil {
 		return err
 	}
 	defer closeQuietly(root)
-	return root.MkdirAll(name, 0o777)
+	if err := root.MkdirAll(filepath.Dir(filepath.Clean(name)), fs.ModePerm); err != nil {
+		return err
+	}
+	return root.MkdirAll(name, mode|0o700)
 }

@@ -5,6 +5,7 @@ package archive
 import (
 	"io/fs"
 	"os"
+	"time"
 )
 
 func inodeOf(fs.FileInfo) (id [2]uint64, links int) { return id, 1 }
@@ -14,3 +15,5 @@ func IsSparse(fs.FileInfo) bool { return false }
 
 // Extents returns the whole file.
 func Extents(_ *os.File, size int64) []Extent { return []Extent{{0, size}} }
+
+func dateLink(*os.Root, string, time.Time) {}

@@ -7,7 +7,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,4 +43,16 @@ func Extents(file *os.File, size int64) (extents []Extent) {
 	}
 	_, _ = file.Seek(0, io.SeekStart)
 	return extents
+}
+
+// dateLink gives a symbolic link its own time, where the volume allows.
+func dateLink(root *os.Root, name string, modified time.Time) {
+	directory, err := open(root, filepath.Dir(name))
+	if err != nil {
+		return
+	}
+	defer func() { _ = directory.Close() }()
+	if when, err := unix.TimeToTimespec(modified); err == nil && !modified.IsZero() {
+		_ = unix.UtimesNanoAt(int(directory.Fd()), filepath.Base(name), []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
+	}
 }

@@ -43,6 +43,16 @@ func Unpack(root *os.Root, from io.Reader, notify func(notice string)) (skipped 
 	}
 }
 
+// Finish gives a directory that a copy has made, with every right for its owner, its source's mode and time.
+func Finish(root *os.Root, source Attributes) error {
+	// Some volumes have no times to set.
+	_ = root.Chtimes(".", time.Time{}, source.Modified)
+	if denied := ownerAll &^ source.Mode; denied != 0 {
+		return (&unpacker{root: root, restricted: []restriction{{".", denied}}}).restrictDirectories()
+	}
+	return nil
+}
+
 // endless turns the end of the input into an error. Only the end marker may end an archive, but
 // package tar also accepts one that is cut between two entries.
 type endless struct{ io.Reader }
@@ -94,6 +104,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 		u.entered = append(u.entered, dated)
 		return u.addDirectory(name, mode)
 	case tar.TypeSymlink:
+		defer dateLink(u.root, name, dated.ModTime)
 		return replaceWith(u.root, name, func(link string) error { return u.root.Symlink(header.Linkname, link) })
 	case tar.TypeLink:
 		return replaceWith(u.root, name, func(link string) error { return u.root.Link(header.Linkname, link) })
