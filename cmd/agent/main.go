@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -46,6 +47,9 @@ func main() {
 	flag.Parse()
 	if err := s.run(flag.Arg(0)); err != nil {
 		fmt.Fprintln(os.Stderr, "agent:", err)
+		if errors.Is(err, seed.ErrNotDirectory) {
+			os.Exit(podlayout.ExitUnkeepable)
+		}
 		os.Exit(1)
 	}
 }

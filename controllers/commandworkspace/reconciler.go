@@ -100,7 +100,7 @@ func (r *Reconciler) observe(ctx context.Context, workspace *objects.Workspace) 
 	if facts.pod, err = r.findPod(ctx, workspace); facts.pod == nil {
 		return facts, err
 	}
-	if runnerpod.ImageRefusal(facts.pod) != nil {
+	if facts.imageRefusal = runnerpod.KeepRefusal(facts.pod); runnerpod.ImageRefusal(facts.pod) != nil {
 		if facts.imageRefusal = r.Pods.RequireRoot(ctx, facts.pod); !obstacle.IsOrNil(facts.imageRefusal) {
 			return facts, facts.imageRefusal
 		}

@@ -23,7 +23,10 @@ import (
 )
 
 // Large is what test/images/large builds: 500 MB in /workspace.
-const Large, LargeFiles = "localhost/large-workspace:1", 5000
+const Large = "localhost/large-workspace:1"
+
+// LargeFiles is the number of its files.
+const LargeFiles = 5000
 
 // Built is the time of every entry.
 var Built = time.Date(2020, time.February, 3, 4, 5, 6, 0, time.UTC)

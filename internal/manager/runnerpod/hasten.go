@@ -107,6 +107,6 @@ func IsHastened(pod *corev1.Pod) bool {
 // ChargesForHelpers reports whether admission has given a hastened pod's helpers requests, as GKE Autopilot does.
 func ChargesForHelpers(admitted *corev1.Pod) bool {
 	return slices.ContainsFunc(admitted.Spec.Containers, func(container corev1.Container) bool {
-		return isHelper(container.Name) && !(container.Resources.Requests.Cpu().IsZero() && container.Resources.Requests.Memory().IsZero())
+		return isHelper(container.Name) && (!container.Resources.Requests.Cpu().IsZero() || !container.Resources.Requests.Memory().IsZero())
 	})
 }

@@ -1,6 +1,7 @@
 package runnerpod
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -56,4 +57,13 @@ func seedsOf(spec *corev1.PodSpec, request Request) ([]podlayout.Seed, error) {
 // keptSubPath is stored on users' volumes, and must never change.
 func keptSubPath(kept string) string {
 	return "kept-" + digest([]byte(kept))
+}
+
+// KeepRefusal returns why a pod's image cannot have the directories that are to be kept, or nil.
+func KeepRefusal(pod *corev1.Pod) error {
+	status := statusOf(pod, SeederName)
+	if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil && ended.ExitCode == podlayout.ExitUnkeepable && RunningSince(pod).IsZero() {
+		return obstacle.Refused(strings.TrimSpace(ended.Message) + ": change workingDir, keepPaths or the image")
+	}
+	return nil
 }

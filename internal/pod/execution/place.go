@@ -26,7 +26,7 @@ type Pod struct {
 	Notices []string
 }
 
-const keepIt = "name it as the workspace's workingDir, or in its keepPaths"
+const keepIt = "give its absolute path as the workspace's workingDir, or in its keepPaths"
 
 // User returns the account that a run's runAs names, or the pod's own for none, with its HOME.
 func (h *Host) User(runAs string) (user users.Account, err error) {
@@ -59,7 +59,22 @@ func (h *Host) homeOf(user users.Account, isDefault bool) string {
 	}
 	// A forced user may get another user's home from the image.
 	if home == "" || home == "/" || (user.IsOwn() && h.Pod.RunAs == "" && unix.Access(home, unix.W_OK) != nil) {
+		if isDefault || user.IsOwn() || user.UID == 0 {
+			return h.dirs.Home
+		}
+		return h.guestHome(user)
+	}
+	return home
+}
+
+// guestHome is for one run's user who has none, and cannot write in that of the pod's user.
+func (h *Host) guestHome(user users.Account) string {
+	if user.Do(func() error { return unix.Access(h.dirs.Home, unix.W_OK) }) == nil {
 		return h.dirs.Home
+	}
+	home := fmt.Sprintf("%s-%d", h.dirs.Home, user.UID)
+	if os.Mkdir(home, 0o700) == nil {
+		_ = os.Lchown(home, int(user.UID), int(user.GID))
 	}
 	return home
 }

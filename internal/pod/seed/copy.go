@@ -2,6 +2,7 @@ package seed
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -19,8 +20,14 @@ type copier struct {
 	// linked are the copies of files with several names.
 	linked          map[[2]uint64]string
 	copied, leftOut int
-	firstLeftOut    string
+	// firstLeftOut are the few that a notice names.
+	firstLeftOut []string
+	// barred is set inside a directory that root copies for a user who cannot enter it.
+	barred bool
 }
+
+// ErrNotDirectory is for a kept path that no pod of this image can ever have.
+var ErrNotDirectory = errors.New("it is not a directory, and only directories can be kept")
 
 func newCopier(user users.Account) *copier {
 	return &copier{user: user, linked: map[[2]uint64]string{}}
@@ -37,20 +44,21 @@ func (c *copier) copyTop(source, target string, shared bool) error {
 		now := unix.Timespec{Nsec: unix.UTIME_NOW}
 		entry, source = unix.Stat_t{Mode: unix.S_IFDIR | 0o755, Uid: c.user.UID, Gid: c.user.GID, Atim: now, Mtim: now}, ""
 	case entry.Mode&unix.S_IFMT != unix.S_IFDIR:
-		return errors.New("it is not a directory, and only directories can be kept")
+		return ErrNotDirectory
 	}
 	if shared {
-		entry.Mode |= 0o777 | unix.S_ISVTX
-	} else if c.user.UID != 0 {
-		// Whatever its mode was, the user works here. Tools distrust a directory that all can write.
+		entry.Mode, entry.Uid, entry.Gid = entry.Mode|0o777|unix.S_ISVTX, 0, 0
+	} else if c.user.UID != 0 && (os.Getuid() != 0 || c.allows(&entry, read|search)) {
+		// The user works here. Tools distrust a directory that all can write.
 		entry.Mode, entry.Uid, entry.Gid = (entry.Mode|0o700)&^0o002, c.user.UID, c.user.GID
 	}
 	return c.copyDirectory(source, target, &entry)
 }
 
 func (c *copier) leaveOut(source string) {
-	if c.leftOut++; c.leftOut == 1 {
-		c.firstLeftOut = source
+	const named = 5
+	if c.leftOut++; c.leftOut <= named {
+		c.firstLeftOut = append(c.firstLeftOut, fmt.Sprintf("%.100q", source))
 	}
 }
 
@@ -60,10 +68,12 @@ func (c *copier) copyDirectory(source, target string, entry *unix.Stat_t) error 
 		return err
 	}
 	if source != "" {
+		wasBarred := c.barred
+		c.barred = !c.allows(entry, search)
 		err := c.read(source, func(directory *os.File) error {
 			return archive.EachName(directory, func(name string) error { return c.copyEntry(source+"/"+name, target+"/"+name) })
 		})
-		if err != nil {
+		if c.barred = wasBarred; err != nil {
 			return err
 		}
 	}
@@ -142,10 +152,15 @@ func copyContent(to, from *os.File, entry *unix.Stat_t) error {
 // describe gives a copy its owner, mode and times. Some volumes have no owners or modes.
 func (c *copier) describe(target string, entry *unix.Stat_t) error {
 	uid, gid, mode := entry.Uid, entry.Gid, entry.Mode&^unix.S_IFMT
-	isRoot := os.Getuid() == 0
-	if uid != c.user.UID && (!isRoot || (c.user.UID != 0 && c.canRead(entry))) {
+	isRoot, isDirectory, needed := os.Getuid() == 0, entry.Mode&unix.S_IFMT == unix.S_IFDIR, read
+	if isDirectory {
+		needed |= search
+	}
+	// The owner of a directory such as /tmp could replace other users' files in it.
+	isShared := mode&unix.S_ISVTX != 0 && mode&0o002 != 0
+	if uid != c.user.UID && (!isRoot || (c.user.UID != 0 && !isShared && c.allows(entry, needed))) {
 		uid, gid, mode = c.user.UID, c.user.GID, mode&^(unix.S_ISUID|unix.S_ISGID)|0o600
-		if entry.Mode&unix.S_IFMT == unix.S_IFDIR || mode&0o011 != 0 {
+		if isDirectory || mode&0o011 != 0 {
 			mode |= 0o100
 		}
 	}
@@ -161,9 +176,17 @@ func (c *copier) describe(target string, entry *unix.Stat_t) error {
 	return nil
 }
 
-func (c *copier) canRead(entry *unix.Stat_t) bool {
-	if entry.Gid == c.user.GID || slices.Contains(c.user.Groups, entry.Gid) {
-		return entry.Mode&0o040 != 0
+type rights uint32
+
+const read, search rights = 4, 1
+
+// allows reports whether the user has those rights to the image's entry.
+func (c *copier) allows(entry *unix.Stat_t, wanted rights) bool {
+	held := rights(entry.Mode)
+	if entry.Uid == c.user.UID {
+		held >>= 6
+	} else if entry.Gid == c.user.GID || slices.Contains(c.user.Groups, entry.Gid) {
+		held >>= 3
 	}
-	return entry.Mode&0o004 != 0
+	return !c.barred && held&wanted == wanted
 }

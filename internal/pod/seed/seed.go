@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -111,8 +112,11 @@ func (d directory) fill(result *Result) error {
 	}
 	result.HasFiles = result.HasFiles || d.copier.copied > 0
 	if left := d.copier.leftOut; left > 0 {
-		result.Notices = append(result.Notices, fmt.Sprintf("%s lacks %d of the image's entries, such as %.200q, which user %d cannot read: set runAs to a user who can",
-			d.Path, left, d.copier.firstLeftOut, os.Getuid()))
+		names := strings.Join(d.copier.firstLeftOut, ", ")
+		if more := left - len(d.copier.firstLeftOut); more > 0 {
+			names += fmt.Sprintf(" and %d more", more)
+		}
+		result.Notices = append(result.Notices, fmt.Sprintf("%s lacks what user %d cannot read in the image, which is %s: set runAs to a user who can", d.Path, os.Getuid(), names))
 	}
 	// The mark must not reach the disk before the files, nor after a command's edits.
 	if d.durable && d.copier.copied > 0 {

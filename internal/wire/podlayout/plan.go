@@ -36,3 +36,6 @@ type Announcement struct {
 	Token string `json:"token"`
 	PodIP string `json:"podIP"`
 }
+
+// ExitUnkeepable is the seeder's exit code when the image has no directory where one is to be kept.
+const ExitUnkeepable = 65

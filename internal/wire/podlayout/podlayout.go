@@ -32,8 +32,8 @@ const (
 	// TerminationMessage receives the agent's public key.
 	TerminationMessage = "/dev/termination-log"
 	// TokenFile proves which pod the installer is in. It is no credential for the API server.
-	TokenFile     = "/announce/token" //nolint:gosec // A path.
-	TokenAudience = "commandrun.dev/announce"
+	TokenFile     = "/announce/token"
+	TokenAudience = "commandrun.dev/announce" //nolint:gosec // A name.
 	// FilesVolume lasts as long as a workspace's storage, and ScratchVolume as long as the pod.
 	FilesVolume   = AgentDir + "/files"
 	ScratchVolume = AgentDir + "/scratch"

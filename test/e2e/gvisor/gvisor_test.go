@@ -60,6 +60,7 @@ func startSandbox() sandbox {
 		Expect(os.MkdirAll(root.Path(dir), 0o755)).To(Succeed())
 	}
 	Expect(kit.Program(agentBinary, "--root="+string(root), podlayout.VerbInstall)).To(BeEmpty())
+	Expect(kit.Program(agentBinary, "--root="+string(root), podlayout.VerbSeed)).To(BeEmpty())
 	agentKey, err := root.Key()
 	Expect(err).NotTo(HaveOccurred())
 	managerKey, err := identity.Derive(identity.NewSeed())

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -167,5 +168,22 @@ var _ = It("tells the truth about whether NetworkPolicies are enforced", Label("
 		Expect(findings).To(MatchRegexp(`limited +network +NetworkPolicies are not enforced`))
 		Expect(manager.Metrics()).To(ContainSubstring("commandrun_network_policies_enforced 0\n"))
 		Expect(closed).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "does not enforce NetworkPolicies"))
+	}
+})
+
+var _ = It("gives a new pod its command before the kubelet reports it, unless a policy must come first", Label("any-node"), func() {
+	ns := cluster.NewNamespace(kit.Restricted)
+	addressAtStart := func() string {
+		run := ns.Start(on(v1alpha1.NetworkPublic, "! grep announce /proc/mounts && sleep 2"))
+		Eventually(kit.Latest(ns, run)).WithPolling(5 * time.Millisecond).Should(kit.HaveVerdict(v1alpha1.ReasonRunning))
+		pod, err := kit.Latest(ns, ns.Pod(run.Status.PodName))()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(ns.Await(run)).To(kit.Print(""))
+		return pod.Status.PodIP
+	}
+	addressAtStart()
+	// Some network plugins wait for the status, and on a busy node the kubelet can come first.
+	if strings.Contains(manager.Metrics(), "commandrun_network_policies_enforced 0\n") {
+		Eventually(addressAtStart).Should(BeEmpty())
 	}
 })

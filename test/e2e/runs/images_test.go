@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	. "github.com/onsi/ginkgo/v2"
@@ -140,6 +139,19 @@ var _ = Describe("an image", Ordered, ContinueOnFailure, func() {
 		Expect(ns.Run(as("root", kit.In(forced, "id")))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "agent is root"))
 	})
 
+	It("gives its user nothing of a kept directory that they could not enter, and a run's own user a home", func() {
+		ns := cluster.NewNamespace(baseline, allowRoot)
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: inTestbed, RunAs: "agent"}, KeepPaths: []string{"/root"}})
+		Expect(ns.Run(as("root", kit.In(workspace, "stat -c '%U %a' /root /root/tools/tool /tmp")))).To(kit.Print("root 700\nroot 755\nroot 1777\n"))
+		Expect(ns.Run(as("1234", kit.In(workspace, "touch ~/mine; stat -c '%u %a' ~")))).To(kit.Print("1234 700\n"))
+	})
+
+	It("is refused at once where a kept path is a file", func() {
+		ns := cluster.NewNamespace(kit.Restricted)
+		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{Spec: v1alpha1.CommandWorkspaceSpec{Runner: kit.Image(inTestbed), WorkingDir: "/testbed/code"}})
+		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "/testbed/code", "not a directory", "keepPaths"))
+	})
+
 	It("never passes its original off as the edited directory", func() {
 		ns := cluster.NewNamespace(allowRoot)
 		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: inTestbed, RunAs: "image"}})
@@ -226,19 +238,6 @@ func doTask(ctx context.Context, runs *commandrun.Client, name, image, dir strin
 	Expect(err).NotTo(HaveOccurred())
 	return string(content)
 }
-
-var _ = It("gives a new pod its command before the kubelet has reported it, and shows the command no token", func() {
-	ns := cluster.NewNamespace(kit.Restricted)
-	// On a busy node the kubelet can come first.
-	Eventually(func() string {
-		run := ns.Start(kit.Spec{Runner: kit.Image(kit.Busybox), Script: "! grep announce /proc/mounts && sleep 2"})
-		Eventually(kit.Latest(ns, run)).WithPolling(5 * time.Millisecond).Should(kit.HaveVerdict(v1alpha1.ReasonRunning))
-		pod, err := kit.Latest(ns, ns.Pod(run.Status.PodName))()
-		Expect(err).NotTo(HaveOccurred())
-		Expect(ns.Await(run)).To(kit.Print(""))
-		return pod.Status.PodIP
-	}).Should(BeEmpty())
-})
 
 var _ = It("gives shared memory half the memory limit, and tools the CPU limit", func() {
 	limits := kit.Parse[v1alpha1.Resources]("limits: {cpu: 500m, memory: 600Mi}")

@@ -79,7 +79,9 @@ spec: {image: "busybox:1.35", script: "seq 100000; echo oops >&2; exit 3"}`), 0o
 	})
 
 	It("gives the scheduler's reason at its start timeout", func() {
-		run := ns.Run(kit.Spec{Runner: withMemory(kit.Busybox, "100Ti"), Script: "true", StartTimeoutSeconds: 4})
+		runner := withMemory(kit.Busybox, "100Ti")
+		runner.Resources.Requests = runner.Resources.Limits
+		run := ns.Run(kit.Spec{Runner: runner, Script: "true", StartTimeoutSeconds: 4})
 		Expect(run).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "Insufficient memory"))
 	})
 
