@@ -38,6 +38,8 @@ start_components() {
   start coredns -conf "$RUN/Corefile"
   start kubelet "$config" --config "$RUN/kubelet.yaml" --node-ip "$NODE_IP"
   [[ $NODE_SIZE == full ]] || return 0
+  # kube-router saves and restores the whole filter table, which would drop chains that kube-proxy is making.
+  until socat -u /dev/null TCP:10.96.0.1:443,connect-timeout=1 2>/dev/null; do sleep 0.2; done
   start kube-router "$config" --run-router=false --run-service-proxy=false --enable-cni=false \
     --hostname-override node --service-cluster-ip-range 10.96.0.0/16
   storage_objects | kubectl apply --filename -
