@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
 // container is a running container to exec into.
@@ -34,5 +37,5 @@ func (b *bench) awaitRunning(ctx context.Context, pod *corev1.Pod) (container, e
 	if err := b.awaitObject(ctx, pod, func() bool { return pod.Status.Phase == corev1.PodRunning }); err != nil {
 		return container{}, err
 	}
-	return container{b, pod.Name, pod.Spec.Containers[0].Name}, nil
+	return container{b, pod.Name, cmp.Or(runnerpod.ContainerName(pod), pod.Spec.Containers[0].Name)}, nil
 }
