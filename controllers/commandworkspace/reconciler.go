@@ -100,10 +100,10 @@ func (r *Reconciler) observe(ctx context.Context, workspace *objects.Workspace) 
 	if facts.pod, err = r.findPod(ctx, workspace); facts.pod == nil {
 		return facts, err
 	}
-	if facts.imageRefusal = runnerpod.KeepRefusal(facts.pod); runnerpod.ImageRefusal(facts.pod) != nil {
-		if facts.imageRefusal = r.Pods.RequireRoot(ctx, facts.pod); !obstacle.IsOrNil(facts.imageRefusal) {
-			return facts, facts.imageRefusal
-		}
+	if runnerpod.ImageRefusal(facts.pod) == nil {
+		facts.imageRefusal = runnerpod.KeepRefusal(facts.pod)
+	} else if facts.imageRefusal = r.Pods.RequireRoot(ctx, facts.pod); !obstacle.IsOrNil(facts.imageRefusal) {
+		return facts, facts.imageRefusal
 	}
 	// Asking for the proof now spares the first run the wait.
 	if facts.view = r.Sessions.View(facts.pod); facts.view.Open() {

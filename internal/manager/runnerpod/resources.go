@@ -26,7 +26,7 @@ func addAsked(own *corev1.ResourceRequirements, asked *v1alpha1.Resources, rules
 		own.Limits[name] = limit
 		request, known := merged(defaults.Requests, rules.DefaultRequest)[name]
 		if ratio, bounded := rules.MaxLimitRequestRatio[name]; bounded {
-			request = larger(request, scaled(limit, 1/ratio.AsApproximateFloat64(), math.Ceil))
+			request = larger(request, leastRequest(limit, ratio))
 		}
 		if known && !has(own.Requests, name) && slices.Contains(basicResourceNames, name) {
 			own.Requests[name] = smaller(request, limit)
@@ -50,7 +50,7 @@ func fillResources(filled *corev1.ResourceRequirements, rules corev1.LimitRangeI
 		if ratio, bounded := rules.MaxLimitRequestRatio[name]; bounded && requested {
 			limit = smaller(limit, scaled(request, ratio.AsApproximateFloat64(), math.Floor))
 		} else if bounded {
-			request = larger(request, scaled(limit, 1/ratio.AsApproximateFloat64(), math.Ceil))
+			request = larger(request, leastRequest(limit, ratio))
 		}
 		if has(defaults.Limits, name) {
 			filled.Limits[name] = limit
@@ -103,6 +103,11 @@ func smaller(a, b resource.Quantity) resource.Quantity {
 		return b
 	}
 	return a
+}
+
+// leastRequest is the smallest that a LimitRange's ratio allows beside a limit.
+func leastRequest(limit, ratio resource.Quantity) resource.Quantity {
+	return scaled(limit, 1/ratio.AsApproximateFloat64(), math.Ceil)
 }
 
 func scaled(amount resource.Quantity, factor float64, round func(float64) float64) resource.Quantity {

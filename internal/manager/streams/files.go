@@ -6,13 +6,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -47,7 +47,7 @@ func (b backend) serveFiles(response http.ResponseWriter, request *http.Request)
 func (b backend) checkUser(request *http.Request, agent workspaceAgent) error {
 	key, query := keyOf(request), request.URL.Query()
 	path, runAs := query.Get(streamapi.ParamPath), query.Get(streamapi.ParamRunAs)
-	if !agent.knowsUsers && (runAs != "" || path == "~" || strings.HasPrefix(path, "~/")) {
+	if !agent.knowsUsers && (runAs != "" || podlayout.StartsAtHome(path)) {
 		return newFailure(http.StatusConflict, key.Name, "the workspace's pod has the agent of an earlier release, which knows neither runAs nor ~: it needs a new pod")
 	}
 	if !agent.mayBeRoot || (runAs == "" && request.Method == http.MethodGet) {

@@ -79,17 +79,13 @@ func (h *Host) guestHome(user users.Account) string {
 	return home
 }
 
-func startsAtHome(path string) bool {
-	return path == "~" || strings.HasPrefix(path, "~/")
-}
-
 // Locate makes a path absolute. It refuses one that starts in a default directory whose edits have been lost.
 func (h *Host) Locate(assign *agentapi.Assign, user users.Account, path string) (string, error) {
 	dir := h.defaultDir(assign)
 	switch {
 	case filepath.IsAbs(path):
 		return path, nil
-	case startsAtHome(path):
+	case podlayout.StartsAtHome(path):
 		return user.Home + path[1:], nil
 	case h.Pod.Replaced && assign.GetOwner().GetWorkspace() && !h.isKept(dir):
 		return "", fmt.Errorf("the workspace's container was replaced, so its default directory %s is as in the image again, and edits there are lost: "+
@@ -114,7 +110,7 @@ func (h *Host) defaultDir(assign *agentapi.Assign) string {
 	switch {
 	case filepath.IsAbs(chosen):
 		dir = filepath.Clean(chosen)
-	case startsAtHome(chosen):
+	case podlayout.StartsAtHome(chosen):
 		dir = filepath.Join(user.Home, chosen[1:])
 	default:
 		dir = filepath.Join(dir, chosen)

@@ -39,3 +39,8 @@ type Announcement struct {
 
 // ExitUnkeepable is the seeder's exit code when the image has no directory where one is to be kept.
 const ExitUnkeepable = 65
+
+// StartsAtHome reports whether a user's path starts in their home directory.
+func StartsAtHome(path string) bool {
+	return path == "~" || strings.HasPrefix(path, "~/")
+}
