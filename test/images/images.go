@@ -36,8 +36,6 @@ type Entry struct {
 	Path, Content string
 	Mode          int64
 	UID           int
-	// LinkTo makes it a hard link.
-	LinkTo string
 }
 
 // Derive loads base with another configuration and one more layer, as tag.
@@ -76,10 +74,7 @@ func layerOf(entries []Entry) (v1.Layer, error) {
 	for _, entry := range entries {
 		header := &tar.Header{
 			Name: strings.TrimPrefix(entry.Path, "/"), Mode: entry.Mode, Uid: entry.UID, Gid: entry.UID, ModTime: Built,
-			Size: int64(len(entry.Content)), Linkname: strings.TrimPrefix(entry.LinkTo, "/"),
-		}
-		if entry.LinkTo != "" {
-			header.Typeflag = tar.TypeLink
+			Size: int64(len(entry.Content)),
 		}
 		if err := writer.WriteHeader(header); err != nil {
 			return nil, err
