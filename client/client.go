@@ -14,6 +14,7 @@ package client
 import (
 	"crypto/rand"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -25,6 +26,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/commandrun/commandrun/internal/version"
+	"github.com/commandrun/commandrun/internal/wire/bulk"
 )
 
 const defaultRequestTimeout = 30 * time.Second
@@ -74,6 +76,10 @@ func streamClient(config *rest.Config) (*http.Client, error) {
 	config = rest.CopyConfig(config)
 	if config.Transport == nil {
 		config.NextProtos = []string{"http/1.1"}
+		if config.Dial == nil {
+			config.Dial = (&net.Dialer{Timeout: defaultRequestTimeout}).DialContext
+		}
+		config.Dial = bulk.Dialer(config.Dial)
 	}
 	return rest.HTTPClientFor(config)
 }

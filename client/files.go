@@ -170,17 +170,7 @@ func (f Files) get(ctx context.Context, to target, header http.Header) (io.ReadC
 
 // put makes one attempt, because content can be read only once.
 func (f Files) put(ctx context.Context, to target, content io.Reader) ([]byte, error) {
-	request, err := f.client.newRequest(ctx, http.MethodPut, to, reportingReader{content, f.progress})
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", streamapi.BinaryContentType)
-	response, err := f.client.send(request, to)
-	if err != nil {
-		return nil, err
-	}
-	defer closeQuietly(response.Body)
-	return io.ReadAll(response.Body)
+	return f.client.sendOnce(ctx, http.MethodPut, to, reportingReader{content, f.progress})
 }
 
 type reportingReader struct {

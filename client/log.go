@@ -3,15 +3,11 @@ package client
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
-
-// resultHeadStart spares a quick command the log request: its result brings the output sooner.
-const resultHeadStart = 20 * time.Millisecond
 
 // Logs writes the output that run has produced so far. To follow it, use Wait and WithOutput.
 // Output that is not whole ends in an *IncompleteOutputError.
@@ -70,59 +66,12 @@ func (c *Client) readLog(ctx context.Context, run *v1alpha1.CommandRun, to *deli
 	}
 }
 
-func (c *Client) waitWithLog(ctx context.Context, run *v1alpha1.CommandRun, options LogOptions,
-	observe func(*v1alpha1.CommandRun),
-) (*v1alpha1.CommandRun, error) {
-	to, err := newDelivery(options, true)
-	if err != nil {
-		return nil, err
-	}
-	asked := to.cursor.LogRequest
-	following, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	finished, logEnded := make(chan struct{}), make(chan error, 1)
-	go func() {
-		err := c.followLog(following, run, to, finished)
-		if to.failed != nil {
-			stop(to.failed)
-		}
-		logEnded <- err
-	}()
-	result, err := c.awaitResult(following, run, observe)
-	close(finished)
-	if err != nil || statuslog.Covers(result, asked) {
-		stop(nil)
-	}
-	logErr := <-logEnded
-	switch {
-	case to.failed != nil:
-		return result, to.failed
-	case err != nil:
-		return nil, err
-	case logErr != nil && ctx.Err() != nil:
-		return result, context.Cause(ctx)
-	}
-	return result, to.complete(result, logErr)
-}
-
 // followLog does not give up on an unavailable log while the command is still running.
-func (c *Client) followLog(ctx context.Context, run *v1alpha1.CommandRun, to *delivery, finished <-chan struct{}) error {
-	if run.Status.PodName == "" || statuslog.Covers(run, to.cursor.LogRequest) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(resultHeadStart):
-		}
-	}
+func (c *Client) followLog(ctx context.Context, run *v1alpha1.CommandRun, to *delivery, hasFinished func() bool) error {
 	for {
 		_, err := c.readLog(ctx, run, to)
-		if err == nil || to.failed != nil || ctx.Err() != nil || !c.isTransient(err) {
+		if err == nil || to.failed != nil || ctx.Err() != nil || !c.isTransient(err) || hasFinished() {
 			return err
-		}
-		select {
-		case <-finished:
-			return err
-		default:
 		}
 	}
 }

@@ -30,16 +30,29 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 		spec.TTLSecondsAfterFinished = new(DefaultTTLSeconds)
 	}
 	chosen := collect(opts)
+	if chosen.terminal != nil {
+		spec.Input = v1alpha1.InputTerminal
+	}
 	run := &v1alpha1.CommandRun{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandRun"},
 		ObjectMeta: metav1.ObjectMeta{Name: chosen.name, Labels: maps.Clone(chosen.labels), Annotations: maps.Clone(chosen.annotations)},
 		Spec:       spec,
 	}
+	if chosen.wantsEveryByte() {
+		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AwaitReaderAnnotation, "true")
+	}
+	if chosen.terminal != nil && chosen.terminal.Size.IsValid() {
+		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.TerminalSizeAnnotation, chosen.terminal.Size.String())
+	}
 	if chosen.name == "" {
 		run.Name = "run-" + randomSuffix()
 		return run, nil
 	}
-	// The stored spec has defaults filled in, so it cannot be compared with the next request's.
+	// The stored spec has defaults filled in, so it cannot be compared with the next request's. That one may
+	// come without a pipe.
+	if spec.Input == v1alpha1.InputStream {
+		spec.Input = ""
+	}
 	encoded, err := json.Marshal(spec)
 	if err != nil {
 		return nil, err
@@ -51,7 +64,7 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 
 // checkInput refuses what is too large to send, and what JSON would change on the way.
 func checkInput(spec *v1alpha1.CommandRunSpec) error {
-	const advice = "copy it into a workspace as a file"
+	const advice = "copy it into a workspace as a file, or stream it as the command's input"
 	if len(spec.Script)+len(spec.Stdin) > v1alpha1.MaxInputBytes {
 		return fmt.Errorf("script and stdin may hold %d KiB together: if the input is larger, %s",
 			v1alpha1.MaxInputBytes>>10, advice)

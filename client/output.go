@@ -13,12 +13,17 @@ import (
 
 // LogOptions say which output to read and where it goes. Calls never overlap.
 type LogOptions struct {
-	// Stdout and Stderr receive the exact bytes, after masking. A nil one is not read.
+	// Stdout and Stderr receive the bytes as they were written, but for masking. A nil one is not read.
 	Stdout, Stderr io.Writer
 	// StdoutOffset and StderrOffset are where to start.
 	StdoutOffset, StderrOffset int64
 	// OnGap, if set, is called in the place of bytes that were not kept. An error ends the reading.
 	OnGap func(Gap) error
+	// OnMasked, if set, is told how many values of Secrets have been masked in "stdout" or "stderr" so far.
+	OnMasked func(stream string, count int64)
+	// Lossless makes a wait attach to the run: it then slows the command instead of missing output, and gets the
+	// exact bytes if output.mask is false. Without the right to attach, it reads the log. Input implies it.
+	Lossless bool
 }
 
 // Gap is a part of a stream that was not kept.
@@ -50,7 +55,7 @@ func (e *IncompleteOutputError) Error() string {
 	if e.Cause != nil {
 		facts = append(facts, "only the status could be read: "+e.Cause.Error())
 	} else if len(facts) > 0 {
-		facts = append(facts, "the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
+		facts = append(facts, "beyond what an attached reader has yet to get, the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
 	}
 	if e.Uncertainty != "" {
 		facts = append(facts, e.Uncertainty)
@@ -70,7 +75,7 @@ type delivery struct {
 }
 
 func newDelivery(options LogOptions, follow bool) (*delivery, error) {
-	request := streamapi.LogRequest{StdoutOffset: options.StdoutOffset, StderrOffset: options.StderrOffset, Follow: follow}
+	request := streamapi.LogRequest{StdoutOffset: options.StdoutOffset, StderrOffset: options.StderrOffset, Follow: follow, Masked: true}
 	switch {
 	case options.StdoutOffset < 0 || options.StderrOffset < 0:
 		return nil, errors.New("a log's offset cannot be negative")
@@ -105,6 +110,13 @@ func (d *delivery) Gap(stream streamapi.Stream, offset, length int64) error {
 		d.failed = d.options.OnGap(Gap{Stream: stream.String(), Offset: offset, Length: length})
 	}
 	return d.failed
+}
+
+func (d *delivery) Masked(stream streamapi.Stream, count int64) error {
+	if d.options.OnMasked != nil {
+		d.options.OnMasked(stream.String(), count)
+	}
+	return nil
 }
 
 // verdict says whether the output was whole. logErr is why the log itself could not be read.

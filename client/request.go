@@ -16,13 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/socket"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 var (
 	// ErrNotInstalled means that the cluster does not know the CommandRun kinds.
 	ErrNotInstalled = errors.New("CommandRun is not installed in this cluster")
-	// ErrStreamsOff means that the installation does not serve logs, process lists and files.
+	// ErrStreamsOff means that the installation serves no logs, attachments, files or ports.
 	ErrStreamsOff = errors.New("the API " + streamapi.Group + " is switched off in this cluster, or the API server cannot reach it: kubectl cmdrun doctor says which")
 )
 
@@ -57,7 +58,7 @@ func (c *Client) newRequest(ctx context.Context, method string, to target, body 
 	return http.NewRequestWithContext(ctx, method, address.String(), body)
 }
 
-// send makes one attempt. It returns a response only for a status of 2xx.
+// send makes one attempt. It returns a response only for a status of 2xx or 101.
 func (c *Client) send(request *http.Request, to target) (*http.Response, error) {
 	transport, missing := c.objects, ErrNotInstalled
 	if to.isStream() {
@@ -72,7 +73,7 @@ func (c *Client) send(request *http.Request, to target) (*http.Response, error) 
 		return nil, err
 	}
 	c.reached.Store(true)
-	if response.StatusCode/100 != 2 {
+	if response.StatusCode/100 != 2 && response.StatusCode != http.StatusSwitchingProtocols {
 		defer closeQuietly(response.Body)
 		return nil, failureOf(response, missing)
 	}
@@ -110,6 +111,30 @@ func (c *Client) open(ctx context.Context, to target, header http.Header) (io.Re
 		return nil, err
 	}
 	return response.Body, nil
+}
+
+// sendOnce makes one attempt at a request with bytes both ways.
+func (c *Client) sendOnce(ctx context.Context, method string, to target, body io.Reader) ([]byte, error) {
+	request, err := c.newRequest(ctx, method, to, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", streamapi.BinaryContentType)
+	response, err := c.send(request, to)
+	if err != nil {
+		return nil, err
+	}
+	defer closeQuietly(response.Body)
+	return io.ReadAll(response.Body)
+}
+
+// dial makes one attempt at a WebSocket.
+func (c *Client) dial(ctx context.Context, to target) (*socket.Conn, error) {
+	request, err := c.newRequest(ctx, http.MethodGet, to, nil)
+	if err != nil {
+		return nil, err
+	}
+	return socket.Dial(ctx, request.URL.String(), func(handshake *http.Request) (*http.Response, error) { return c.send(handshake, to) })
 }
 
 // exchange makes one attempt at a request with JSON both ways.

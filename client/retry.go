@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/commandrun/commandrun/internal/backoff"
+	"github.com/commandrun/commandrun/internal/wire/socket"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -42,7 +43,7 @@ func (c *Client) isTransient(err error) bool {
 	if _, ok := errors.AsType[*url.Error](err); ok {
 		return !isUntrusted(err) && (c.reached.Load() || wasConnected(err))
 	}
-	return errors.Is(err, errBrokenOff) || errors.Is(err, streamapi.ErrCutOff)
+	return errors.Is(err, errBrokenOff) || errors.Is(err, streamapi.ErrCutOff) || errors.Is(err, socket.ErrBroken)
 }
 
 func isUntrusted(err error) bool {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // ErrNameTaken means that a run has the name given to WithName, but another spec.
@@ -25,11 +26,11 @@ const abandonTimeout = 5 * time.Second
 // unless it was started WithName: then it goes on, and the next Run with that name attaches to it.
 func (c *Client) Run(ctx context.Context, spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun, error) {
 	chosen := collect(opts)
-	request, err := NewRun(spec, opts...)
+	request, err := c.prepare(ctx, spec, opts)
 	if err != nil {
 		return nil, err
 	}
-	run, err := c.create(ctx, request, chosen.dryRun)
+	run, err := c.create(ctx, request, chosen)
 	if err == nil && !chosen.dryRun {
 		run, err = c.Wait(ctx, run, opts...)
 	}
@@ -46,40 +47,46 @@ func (c *Client) Run(ctx context.Context, spec v1alpha1.CommandRunSpec, opts ...
 // Start creates a run and returns without waiting. It picks the name first, so a retry after a lost
 // answer finds the run instead of starting the command twice.
 func (c *Client) Start(ctx context.Context, spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun, error) {
-	request, err := NewRun(spec, opts...)
+	request, err := c.prepare(ctx, spec, opts)
 	if err != nil {
 		return nil, err
 	}
-	return c.create(ctx, request, collect(opts).dryRun)
+	return c.create(ctx, request, collect(opts))
 }
 
-func (c *Client) create(ctx context.Context, request *v1alpha1.CommandRun, dryRun bool) (*v1alpha1.CommandRun, error) {
+func (c *Client) create(ctx context.Context, request *v1alpha1.CommandRun, chosen options) (*v1alpha1.CommandRun, error) {
 	metav1.SetMetaDataLabel(&request.ObjectMeta, clientLabel, c.id)
 	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
 	to := target{resource: runsResource}
-	if dryRun {
+	if chosen.dryRun {
 		to.query = url.Values{"dryRun": {metav1.DryRunAll}}
 	}
 	// Once the TTL may have deleted the first attempt's run, another attempt could run it again.
 	safeUntil := time.Now().Add(time.Duration(*request.Spec.TTLSecondsAfterFinished) * time.Second)
 	var lastErr error
+	attempts := 0
 	run, err := retry(ctx, c, requestPatience, func() (run *v1alpha1.CommandRun, _ error) {
 		if lastErr != nil && !apierrors.IsTooManyRequests(lastErr) && time.Now().After(safeUntil) {
 			return nil, fmt.Errorf("run %s may have started, and its TTL is too short to find out: %s", request.Name, lastErr.Error())
 		}
+		attempts++
 		run, lastErr = exchange[v1alpha1.CommandRun](ctx, c, http.MethodPost, to, body)
 		return run, lastErr
 	})
-	if apierrors.IsAlreadyExists(err) {
-		return c.attach(ctx, request)
+	if !apierrors.IsAlreadyExists(err) {
+		return run, err
+	}
+	// After a lost answer, it is most likely this call's own.
+	if run, err = c.findExisting(ctx, request); err == nil && (attempts == 1 || run.Labels[clientLabel] != c.id) {
+		chosen.onExisting(run)
 	}
 	return run, err
 }
 
-func (c *Client) attach(ctx context.Context, request *v1alpha1.CommandRun) (*v1alpha1.CommandRun, error) {
+func (c *Client) findExisting(ctx context.Context, request *v1alpha1.CommandRun) (*v1alpha1.CommandRun, error) {
 	existing, err := c.Get(ctx, request.Name)
 	if err == nil && existing.Annotations[specHashAnnotation] != request.Annotations[specHashAnnotation] {
 		return nil, fmt.Errorf("%s: %w", request.Name, ErrNameTaken)
@@ -91,8 +98,12 @@ func (c *Client) attach(ctx context.Context, request *v1alpha1.CommandRun) (*v1a
 // outlasts dropped connections. The end of ctx ends only the wait.
 func (c *Client) Wait(ctx context.Context, run *v1alpha1.CommandRun, opts ...Option) (*v1alpha1.CommandRun, error) {
 	chosen := collect(opts)
-	if chosen.log != nil {
-		return c.waitWithLog(ctx, run, *chosen.log, chosen.onUpdate)
+	if chosen.input != nil && run.Spec.Input == "" {
+		// Start has stored it.
+		chosen.input = nil
+	}
+	if chosen.log != nil || chosen.input != nil {
+		return c.waitWithStreams(ctx, run, chosen)
 	}
 	return c.awaitResult(ctx, run, chosen.onUpdate)
 }
@@ -106,6 +117,14 @@ func (c *Client) Get(ctx context.Context, name string) (*v1alpha1.CommandRun, er
 func (c *Client) Cancel(ctx context.Context, name string) error {
 	to := target{resource: runsResource, name: name}
 	_, err := call[struct{}](ctx, c, http.MethodPatch, to, []byte(`{"spec":{"cancel":true}}`))
+	return err
+}
+
+// Signal sends a signal, such as "TERM", "SIGUSR1" or "9", to each process of a running command. It makes one
+// attempt, so that none gets it twice.
+func (c *Client) Signal(ctx context.Context, name, signal string) error {
+	to := target{resource: runsResource, name: name, subresource: "signal", query: url.Values{streamapi.ParamSignal: {signal}}}
+	_, err := c.sendOnce(ctx, http.MethodPost, to, nil)
 	return err
 }
 

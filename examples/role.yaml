@@ -16,6 +16,12 @@ rules:
     resources: [commandruns/log, commandruns/processes]
     verbs: [get]
   - apiGroups: [streams.commandrun.dev]
+    resources: [commandruns/attach, commandworkspaces/portforward]
+    verbs: [get, create]
+  - apiGroups: [streams.commandrun.dev]
+    resources: [commandruns/signal]
+    verbs: [create]
+  - apiGroups: [streams.commandrun.dev]
     resources: [commandworkspaces/proxy]
     verbs: [get, update]
 ---

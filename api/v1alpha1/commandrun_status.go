@@ -49,6 +49,10 @@ type CommandRunStatus struct {
 	// +optional
 	Signal string `json:"signal,omitempty"`
 
+	// inputBytes is how many bytes of spec.input arrived for the command.
+	// +optional
+	InputBytes *int64 `json:"inputBytes,omitempty"`
+
 	// stdout is the capped standard output.
 	// +optional
 	Stdout *Output `json:"stdout,omitempty"`
@@ -106,6 +110,10 @@ type Output struct {
 	// omittedAt is the offset in the stream of the first dropped byte.
 	// +optional
 	OmittedAt int64 `json:"omittedAt,omitempty"`
+
+	// maskedCount is how many values of Secrets were replaced by *** in the whole stream.
+	// +optional
+	MaskedCount int64 `json:"maskedCount,omitempty"`
 
 	// raw holds the kept bytes exactly, in base64, when text had to replace some.
 	// +optional

@@ -54,10 +54,11 @@ type CommandRunList struct {
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.image) || has(self.podTemplateName) ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName) ? 1 : 0) == 1",message="set exactly one of image, podTemplateName, poolName and workspaceName; only the first two go together"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.resources) || has(self.image) || has(self.podTemplateName)",message="resources goes only with image or podTemplateName: set it on the pool or workspace instead"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.network) || has(self.image) || has(self.podTemplateName)",message="network goes only with image or podTemplateName: set it on the pool or workspace instead"
-// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.script) ? size(bytes(self.script)) : 0) + (has(self.stdin) ? size(bytes(self.stdin)) : 0) <= 196608",message="script and stdin may hold 192 KiB together: copy larger input into a workspace as a file"
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.input) || !has(self.stdin)",message="set stdin (stored text) or input (fed by an attached caller), not both"
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.script) ? size(bytes(self.script)) : 0) + (has(self.stdin) ? size(bytes(self.stdin)) : 0) <= 196608",message="script and stdin may hold 192 KiB together: send more with input: Stream, as kubectl cmdrun run does with a pipe"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.script) ? size(self.script) : 0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command) ? self.command.map(a, size(a)).sum() : 0) + (has(self.env) ? self.env.map(e, size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() : 0) <= 229376",message="command, script, stdin and env may hold 229376 characters together: copy larger input into a workspace as a file"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))",message="give each variable of env a value or a valueFrom, not both"
-// +kubebuilder:validation:XValidation:rule="self == oldSelf || ((has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName) ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir : \"\") == (has(oldSelf.workingDir) ? oldSelf.workingDir : \"\") && (has(self.stdin) ? self.stdin : \"\") == (has(oldSelf.stdin) ? oldSelf.stdin : \"\") && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)))",message="the spec is immutable, except ttlSecondsAfterFinished and cancel (false to true): create a run with a new name"
+// +kubebuilder:validation:XValidation:rule="self == oldSelf || ((has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName) ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir : \"\") == (has(oldSelf.workingDir) ? oldSelf.workingDir : \"\") && (has(self.stdin) ? self.stdin : \"\") == (has(oldSelf.stdin) ? oldSelf.stdin : \"\") && (has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)) && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)))",message="the spec is immutable, except ttlSecondsAfterFinished and cancel (false to true): create a run with a new name"
 type CommandRunSpec struct {
 	// command is the program and its arguments, passed literally: no shell reads them and $(VAR) is
 	// not expanded. The program is found on the run's own PATH.
@@ -94,10 +95,15 @@ type CommandRunSpec struct {
 	// +kubebuilder:validation:MaxLength=1024
 	WorkingDir string `json:"workingDir,omitempty"`
 
-	// stdin is text written to the command while its output drains, then closed. Without it the
+	// stdin is text written to the command while its output drains, then closed. Without it or input, the
 	// command reads /dev/null. With script, it may hold 192 KiB together.
 	// +optional
 	Stdin string `json:"stdin,omitempty"`
+
+	// input is Stream for a pipe or Terminal for a terminal, which a caller feeds through commandruns/attach.
+	// It can have any size, and is never stored. A terminal has all its output on stdout.
+	// +optional
+	Input Input `json:"input,omitempty"`
 
 	// timeoutSeconds is the hard deadline, from the command's start: 1 second to 7 days.
 	// +optional
@@ -225,7 +231,19 @@ type OutputSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=604800
 	RetainSeconds *int32 `json:"retainSeconds,omitempty"`
+
+	// mask set to false gives an attached reader the exact bytes, with the values of Secrets in them. The
+	// status and the log stay masked.
+	// +optional
+	Mask *bool `json:"mask,omitempty"`
 }
+
+// IsUnmasked reports whether an attached reader gets the exact bytes.
+func (o OutputSpec) IsUnmasked() bool { return o.Mask != nil && !*o.Mask }
+
+// Input is what an attached caller feeds.
+// +kubebuilder:validation:Enum=Stream;Terminal
+type Input string
 
 // BackgroundProcessPolicy is the fate of processes that outlive a command in a workspace.
 // +kubebuilder:validation:Enum=Keep;Kill
@@ -247,6 +265,9 @@ type Diagnostics string
 const (
 	BackgroundKeep BackgroundProcessPolicy = "Keep"
 	BackgroundKill BackgroundProcessPolicy = "Kill"
+
+	InputStream   Input = "Stream"
+	InputTerminal Input = "Terminal"
 
 	KeepHeadAndTail Keep = "HeadAndTail"
 	KeepHead        Keep = "Head"

@@ -15,6 +15,11 @@ const (
 	// ReportInstallationAnnotation, set to "true" on a CommandRun, adds conditions about the
 	// installation to its result.
 	ReportInstallationAnnotation = "commandrun.dev/report-installation"
+	// AwaitReaderAnnotation, set to "true" on a new CommandRun, says that a caller is about to attach and
+	// wants every byte, so that none is dropped before it comes.
+	AwaitReaderAnnotation = "commandrun.dev/await-reader"
+	// TerminalSizeAnnotation on a new CommandRun is its terminal's first size, as COLUMNSxROWS.
+	TerminalSizeAnnotation = "commandrun.dev/terminal-size"
 	// MaskedSecretsAnnotation is the manager's list of the Secrets' keys that a CommandWorkspace has been
 	// given, as NAME/KEY with commas between. They are masked in its later containers too.
 	MaskedSecretsAnnotation = "commandrun.dev/masked-secrets" //nolint:gosec // A key, not a password.

@@ -230,6 +230,11 @@ func (in *CommandRunStatus) DeepCopyInto(out *CommandRunStatus) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.InputBytes != nil {
+		in, out := &in.InputBytes, &out.InputBytes
+		*out = new(int64)
+		**out = **in
+	}
 	if in.Stdout != nil {
 		in, out := &in.Stdout, &out.Stdout
 		*out = new(Output)
@@ -489,6 +494,11 @@ func (in *OutputSpec) DeepCopyInto(out *OutputSpec) {
 	if in.RetainSeconds != nil {
 		in, out := &in.RetainSeconds, &out.RetainSeconds
 		*out = new(int32)
+		**out = **in
+	}
+	if in.Mask != nil {
+		in, out := &in.Mask, &out.Mask
+		*out = new(bool)
 		**out = **in
 	}
 }

@@ -20,7 +20,7 @@ import (
 func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState) (time.Duration, error) {
 	now := r.Clock.Now()
 	pause := backoff.Poll.After(now.Sub(run.CreationTimestamp.Time))
-	if outcome, ended := endBeforeBinding(run, state, now); ended {
+	if outcome, ended := r.endBeforeBinding(run, state, now); ended {
 		r.Placer.Leave(objects.NewRef(runnerpod.RoleRun, run.Namespace, run.Name))
 		// Large runs that were created together would otherwise all be written at once.
 		if !stopRequested(run) && run.Weight() > 1 && !r.Requests.Spend(run.Namespace, run.Weight()) {
@@ -54,7 +54,7 @@ func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState
 	return 0, err
 }
 
-func endBeforeBinding(run *objects.Run, state *runState, now time.Time) (outcome verdict.Verdict, ended bool) {
+func (r *Reconciler) endBeforeBinding(run *objects.Run, state *runState, now time.Time) (outcome verdict.Verdict, ended bool) {
 	switch {
 	case run.Labels[objects.RestoredLabel] != "":
 		return verdict.Lost("the run was restored from a backup without its status", nil), true
@@ -62,6 +62,8 @@ func endBeforeBinding(run *objects.Run, state *runState, now time.Time) (outcome
 		return verdict.CanceledBeforeStart(), true
 	case run.Unreadable != nil:
 		return verdict.NeverStarted(run.Unreadable.Error()), true
+	case run.Spec.Input != "" && !r.Spool:
+		return verdict.NeverStarted("spec.input needs the streams API, which is switched off: use spec.stdin, or upgrade the chart with streams.enabled=true"), true
 	case !now.Before(startDeadline(run)):
 		return verdict.StartTimedOut(&run.CommandRun, state.waitingFor), true
 	default:

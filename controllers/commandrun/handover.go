@@ -13,6 +13,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/manager/verdict"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // handOver queues a bound run's command for its agent. It reports false if that has to wait.
@@ -49,6 +50,8 @@ func startOrder(run *objects.Run, input *resolvedInput, spool bool) *agentapi.St
 	if _, shared := run.Host(); shared {
 		runAs = spec.RunAs
 	}
+	// A size that is none leaves the agent's default.
+	size, _ := streamapi.ParseTerminalSize(run.Annotations[v1alpha1.TerminalSizeAnnotation])
 	return &agentapi.Start{
 		Run: runRef(run), Assign: assign, RunAs: string(runAs),
 		Command: input.Command, Script: input.Script, Env: input.env, WorkingDir: spec.WorkingDir, Stdin: input.Stdin,
@@ -60,5 +63,9 @@ func startOrder(run *objects.Run, input *resolvedInput, spool bool) *agentapi.St
 		MergeStderr: spec.Output.Stderr == v1alpha1.StderrMerged,
 		SampleWaits: spec.Diagnostics == v1alpha1.DiagnosticsSample,
 		Spool:       spool,
+		Input:       inputs[spec.Input], TerminalColumns: uint32(size.Columns), TerminalRows: uint32(size.Rows),
+		Unmasked: spec.Output.IsUnmasked(), AwaitReader: spool && run.Annotations[v1alpha1.AwaitReaderAnnotation] == "true",
 	}
 }
+
+var inputs = map[v1alpha1.Input]agentapi.Start_Input{v1alpha1.InputStream: agentapi.Start_STREAM, v1alpha1.InputTerminal: agentapi.Start_TERMINAL}

@@ -9,6 +9,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 const (
@@ -100,6 +101,8 @@ func (f podFacts) decideForRun() podStep {
 		return f.keepFor(auditInterval)
 	case f.run == nil:
 		return podStep{deleteBecause: "its run was deleted"}
+	case f.mayBeRead():
+		return f.keepFor(auditInterval)
 	case !f.released.IsZero():
 		return podStep{deleteBecause: "its pool needs the room"}
 	}
@@ -115,6 +118,13 @@ func (f podFacts) decideForRun() podStep {
 	default:
 		return f.keepFor(min(left, auditInterval))
 	}
+}
+
+// mayBeRead does not take a lost connection, or a manager's restart, for a reader's leaving.
+func (f podFacts) mayBeRead() bool {
+	_, reachable := runnerpod.EndpointOf(f.pod)
+	notAskedYet := f.view.Status == nil && f.view.Problem == nil && reachable && !runnerpod.HasEnded(f.pod)
+	return (f.view.Status.GetBeingRead() || notAskedYet) && f.now.Before(f.run.FinishedAt().Add(streamapi.MaxReadAfterEnd))
 }
 
 // keepFor also keeps autoscalers from the pod. Most have that from their creation, but not a pool's, nor

@@ -26,7 +26,7 @@ type scenario struct {
 }
 
 var scenarios = slices.Concat(
-	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios)
+	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios, attachScenarios)
 
 const scenarioTimeout = 20 * time.Minute
 

@@ -14,6 +14,9 @@ import (
 type unit func(value float64) string
 
 func seconds(value float64) string {
+	if value < 0.002 {
+		return fmt.Sprintf("%.2f ms", value*1000)
+	}
 	if value < 1 {
 		return fmt.Sprintf("%.1f ms", value*1000)
 	}

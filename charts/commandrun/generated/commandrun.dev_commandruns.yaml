@@ -184,6 +184,14 @@ spec:
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
+              input:
+                description: |-
+                  input is Stream for a pipe or Terminal for a terminal, which a caller feeds through commandruns/attach.
+                  It can have any size, and is never stored. A terminal has all its output on stdout.
+                enum:
+                - Stream
+                - Terminal
+                type: string
               network:
                 description: |-
                   network is what the pod may reach, with image or podTemplateName. Public, the default, allows
@@ -209,6 +217,11 @@ spec:
                     - Head
                     - Tail
                     type: string
+                  mask:
+                    description: |-
+                      mask set to false gives an attached reader the exact bytes, with the values of Secrets in them. The
+                      status and the log stay masked.
+                    type: boolean
                   maxBytes:
                     default: 100000
                     description: maxBytes is kept of each stream. With 0, no output
@@ -301,7 +314,7 @@ spec:
                 type: integer
               stdin:
                 description: |-
-                  stdin is text written to the command while its output drains, then closed. Without it the
+                  stdin is text written to the command while its output drains, then closed. Without it or input, the
                   command reads /dev/null. With script, it may hold 192 KiB together.
                 type: string
               terminationGracePeriodSeconds:
@@ -362,8 +375,12 @@ spec:
               optionalOldSelf: true
               rule: oldSelf.hasValue() || !has(self.network) || has(self.image) ||
                 has(self.podTemplateName)
-            - message: 'script and stdin may hold 192 KiB together: copy larger input
-                into a workspace as a file'
+            - message: set stdin (stored text) or input (fed by an attached caller),
+                not both
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !has(self.input) || !has(self.stdin)
+            - message: 'script and stdin may hold 192 KiB together: send more with
+                input: Stream, as kubectl cmdrun run does with a pipe'
               optionalOldSelf: true
               rule: 'oldSelf.hasValue() || (has(self.script) ? size(bytes(self.script))
                 : 0) + (has(self.stdin) ? size(bytes(self.stdin)) : 0) <= 196608'
@@ -398,10 +415,12 @@ spec:
                 ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))
                 && (has(self.workingDir) ? self.workingDir : "") == (has(oldSelf.workingDir)
                 ? oldSelf.workingDir : "") && (has(self.stdin) ? self.stdin : "")
-                == (has(oldSelf.stdin) ? oldSelf.stdin : "") && self.timeoutSeconds
-                == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds)
-                && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds))
-                && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
+                == (has(oldSelf.stdin) ? oldSelf.stdin : "") && (has(self.input) ?
+                has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input))
+                && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
+                ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
+                : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds ==
+                oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
                 == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy
                 == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output
                 && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false)
@@ -497,6 +516,11 @@ spec:
                   program was not found; 126 when it was not executable. It is unset when unknown.
                 format: int32
                 type: integer
+              inputBytes:
+                description: inputBytes is how many bytes of spec.input arrived for
+                  the command.
+                format: int64
+                type: integer
               notices:
                 description: notices are what the caller must know beside the result,
                   such as that the container was replaced.
@@ -561,6 +585,11 @@ spec:
               stderr:
                 description: stderr is the capped standard error.
                 properties:
+                  maskedCount:
+                    description: maskedCount is how many values of Secrets were replaced
+                      by *** in the whole stream.
+                    format: int64
+                    type: integer
                   omittedAt:
                     description: omittedAt is the offset in the stream of the first
                       dropped byte.
@@ -588,6 +617,11 @@ spec:
               stdout:
                 description: stdout is the capped standard output.
                 properties:
+                  maskedCount:
+                    description: maskedCount is how many values of Secrets were replaced
+                      by *** in the whole stream.
+                    format: int64
+                    type: integer
                   omittedAt:
                     description: omittedAt is the offset in the stream of the first
                       dropped byte.

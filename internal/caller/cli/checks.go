@@ -123,7 +123,7 @@ func (e *examination) checkNetwork(ctx context.Context) finding {
 }
 
 func (e *examination) checkStreams(ctx context.Context) finding {
-	const lacking = "there is no live output, no output past the cap, no ps and no cp"
+	const lacking = "there is no live input or output, no output past the cap, and no terminal, ps, signal, cp or port-forward"
 	const openPort = "let the API server reach port 9443 of the manager's pods"
 	withdrawn := meta.FindStatusCondition(e.report, v1alpha1.ConditionStreamsWithdrawn)
 	switch _, err := e.server.Get().AbsPath(streamapi.BasePath).DoRaw(ctx); {
@@ -162,11 +162,14 @@ func (e *examination) checkRunRights(ctx context.Context) finding {
 }
 
 func (e *examination) checkOtherRights(ctx context.Context) finding {
-	return e.checkRights(ctx, outcomeLimited, "cancel runs, read logs and processes, and use workspaces and their files",
+	return e.checkRights(ctx, outcomeLimited, "cancel, attach to and signal runs, read logs and processes, and use workspaces with their files and ports",
 		rightsTo(v1alpha1.GroupVersion.Group, "commandruns", "patch"),
 		rightsTo(v1alpha1.GroupVersion.Group, "commandworkspaces", "create", "get", "patch"),
 		rightsTo(streamapi.Group, "commandruns/log", "get"),
 		rightsTo(streamapi.Group, "commandruns/processes", "get"),
+		rightsTo(streamapi.Group, "commandruns/attach", "get", "create"),
+		rightsTo(streamapi.Group, "commandruns/signal", "create"),
+		rightsTo(streamapi.Group, "commandworkspaces/portforward", "get", "create"),
 		rightsTo(streamapi.Group, "commandworkspaces/proxy", "get", "update"))
 }
 

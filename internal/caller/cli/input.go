@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -9,10 +10,15 @@ import (
 	"time"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/backoff"
 )
 
-// stdinHintAfter is when a pipe that is still open looks like one that was inherited by accident.
-const stdinHintAfter = 2 * time.Second
+const (
+	// stdinHintAfter is when a pipe that is still open looks like one that was inherited by accident.
+	stdinHintAfter = 2 * time.Second
+	// interruptDelay is how much later than a pipe's end the signal that caused it may be noticed.
+	interruptDelay = 5 * time.Millisecond
+)
 
 // isPiped is false for a terminal and for the null device.
 func isPiped(in io.Reader) bool {
@@ -22,6 +28,24 @@ func isPiped(in io.Reader) bool {
 	}
 	info, err := file.Stat()
 	return err == nil && info.Mode()&fs.ModeCharDevice == 0
+}
+
+// pipedInput keeps the end of a pipe to itself if an interrupt has caused it. Ctrl-C ends the whole local
+// pipeline, and the command must not take what had come by then for all.
+type pipedInput struct {
+	io.Reader
+	interrupted context.Context
+	// left is closed when the plugin has done with the run.
+	left <-chan struct{}
+}
+
+func (p pipedInput) Read(buffer []byte) (int, error) {
+	count, err := p.Reader.Read(buffer)
+	if errors.Is(err, io.EOF) && backoff.Sleep(p.interrupted, interruptDelay) != nil {
+		<-p.left
+		return 0, context.Cause(p.interrupted)
+	}
+	return count, err
 }
 
 // readInput stops one byte past the limit, which is enough for the client to refuse it.

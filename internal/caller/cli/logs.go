@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
 )
 
 type logsVerb struct {
@@ -20,7 +22,7 @@ func newLogs(env *environment) *cobra.Command {
 	verb := &logsVerb{environment: env}
 	command := &cobra.Command{
 		Use:               "logs RUN",
-		Short:             "Print a run's exact output: stdout to stdout, stderr to stderr",
+		Short:             "Print a run's whole output: stdout to stdout, stderr to stderr",
 		Example:           "  kubectl cmdrun logs -f nightly-build",
 		Args:              exactly(1, "the name of a run"),
 		ValidArgsFunction: env.cluster.completeNames(ownAPI, "commandruns"),
@@ -46,8 +48,14 @@ func (v *logsVerb) run(command *cobra.Command, arguments []string) error {
 		return err
 	}
 	status := newStatusLine(v.ErrOut)
-	defer status.close()
-	options := v.narrow(v.logOptions(status))
+	options, masked := v.narrow(v.logOptions(status)), map[string]int64{}
+	options.OnMasked = func(stream string, count int64) { masked[stream] = count }
+	defer func() {
+		status.close()
+		if notice := statuslog.MaskNotice(masked["stdout"], masked["stderr"]); notice != "" {
+			v.notify("%s: notice: %s", run.Name, notice)
+		}
+	}()
 	if !v.follow {
 		return runs.Logs(command.Context(), run, options)
 	}
@@ -74,14 +82,13 @@ func (e *environment) logOptions(status *statusLine) client.LogOptions {
 	}}
 }
 
-// runName also takes what `kubectl get -o name` prints.
-func runName(argument string) string {
+func runName(argument string) string { return withoutKind(argument, "commandrun", "cmdrun") }
+
+// withoutKind takes a name, or what `kubectl get -o name` prints.
+func withoutKind(argument, singular, short string) string {
 	kind, name, _ := strings.Cut(argument, "/")
-	switch strings.TrimSuffix(kind, ".commandrun.dev") {
-	case "commandrun", "commandruns", "cmdrun":
-		if name != "" {
-			return name
-		}
+	if name != "" && slices.Contains([]string{singular, singular + "s", short}, strings.TrimSuffix(kind, ".commandrun.dev")) {
+		return name
 	}
 	return argument
 }

@@ -47,7 +47,7 @@ func Main(ctx context.Context, commandLine []string, streams genericiooptions.IO
 	if code, ok := errors.AsType[exitError](err); ok {
 		return int(code)
 	}
-	if errors.Is(err, syscall.EPIPE) && isOutputError(err) {
+	if errors.Is(err, syscall.EPIPE) && isLocalError(err) {
 		return int(exitFor(syscall.SIGPIPE))
 	}
 	if code, ok := errors.AsType[exitError](context.Cause(ctx)); ok {
@@ -74,7 +74,8 @@ func newRoot(env *environment) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
 	})
 	env.cluster.addFlags(root.PersistentFlags())
-	root.AddCommand(newRun(env), newLogs(env), newCancel(env), newPs(env), newCp(env), newMCP(env), newDoctor(env))
+	root.AddCommand(newRun(env), newAttach(env), newLogs(env), newCancel(env), newSignal(env), newPs(env), newCp(env), newPortForward(env),
+		newMCP(env), newDoctor(env))
 	return root
 }
 

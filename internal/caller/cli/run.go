@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,12 +23,13 @@ const (
 type runVerb struct {
 	*environment
 	specFlags
-	name   string
-	labels map[string]string
-	stdin  bool
-	detach bool
-	dryRun string
-	format format
+	name       string
+	labels     map[string]string
+	stdin      bool
+	detach     bool
+	dryRun     string
+	format     format
+	detachKeys detachKeys
 }
 
 func newRun(env *environment) *cobra.Command {
@@ -37,7 +41,8 @@ func newRun(env *environment) *cobra.Command {
 			"The exit code is 124 after a timeout, and 125 if the command's own is unknown or output is missing.",
 		Example: `  kubectl cmdrun run --image busybox:1.35 -- echo hello
   sort names.txt | kubectl cmdrun run --pool python -- python3 -c 'print(input())'
-  kubectl cmdrun run --workspace dev --timeout 10m --script build.sh`,
+  kubectl cmdrun run --workspace dev --timeout 10m --script build.sh
+  kubectl cmdrun run --workspace dev --tty`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              verb.run,
 	}
@@ -47,10 +52,11 @@ func newRun(env *environment) *cobra.Command {
 	verb.addFlags(command, &env.cluster)
 	flags.StringVar(&verb.name, "name", "", "Name the run; repeating the same command under this name attaches instead of running again")
 	flags.StringToStringVarP(&verb.labels, "labels", "l", nil, "Label the run, as `KEY=VALUE,...`")
-	flags.BoolVarP(&verb.stdin, "stdin", "i", false, "Read standard input to its end and pass it on (default: when it is a pipe or a file)")
+	flags.BoolVarP(&verb.stdin, "stdin", "i", false, "Pass standard input on (default: when it is a pipe or a file, or with --tty)")
 	flags.BoolVarP(&verb.detach, "detach", "d", false, "Print the run's name and leave it running")
 	addChoice(command, &verb.dryRun, "dry-run", "", "Print the run instead of creating it", dryRunNone, dryRunClient, dryRunServer)
 	flags.Lookup("dry-run").NoOptDefVal = dryRunClient
+	verb.detachKeys.addFlag(command)
 	verb.format.addFlag(command, "Print the run in this format instead of its output")
 	return command
 }
@@ -62,40 +68,83 @@ func (v *runVerb) run(command *cobra.Command, argv []string) error {
 		return err
 	}
 	options := []client.Option{client.WithName(v.name), client.WithLabels(v.labels)}
-	switch v.dryRun {
-	case dryRunClient:
+	if v.dryRun == dryRunClient {
 		return v.printManifest(spec, options)
-	case dryRunServer:
-		options = append(options, client.WithDryRun())
 	}
 	runs, err := v.cluster.client()
 	if err != nil {
 		return err
 	}
 	defer runs.Close()
-	// An interrupt must not abandon a request that may have created the run.
-	run, err := runs.Start(context.WithoutCancel(ctx), spec, options...)
+	if v.stays() {
+		return v.startAndAttend(command, runs, spec, options)
+	}
+	if v.dryRun == dryRunServer {
+		options, v.format = append(options, client.WithDryRun()), cmp.Or(v.format, formatYAML)
+	}
+	run, err := start(ctx, runs, spec, options)
 	switch {
 	case err != nil:
 		return err
-	case v.dryRun == dryRunServer:
-		return cmp.Or(v.format, formatYAML).printRun(v.Out, run)
-	case v.detach && v.format == "":
-		_, err := fmt.Fprintln(v.Out, run.Name)
-		return err
-	case v.detach:
+	case v.format != "":
 		return v.format.printRun(v.Out, run)
 	}
-	return v.attend(ctx, runs, run)
+	_, err = fmt.Fprintln(v.Out, run.Name)
+	return err
+}
+
+// start does not let an interrupt abandon a request that may have created the run.
+func start(ctx context.Context, runs *client.Client, spec v1alpha1.CommandRunSpec, options []client.Option) (*v1alpha1.CommandRun, error) {
+	return runs.Start(context.WithoutCancel(ctx), spec, options...)
+}
+
+func (v *runVerb) startAndAttend(command *cobra.Command, runs *client.Client, spec v1alpha1.CommandRunSpec, options []client.Option) (err error) {
+	ctx, left := command.Context(), make(chan struct{})
+	defer close(left)
+	stay := &attendance{environment: v.environment, runs: runs, status: newStatusLine(v.ErrOut), format: v.format, isOwn: true}
+	defer stay.status.close()
+	var input io.Reader
+	switch {
+	case v.terminal:
+		if stay.terminal, input = newLocalTerminal(v.IOStreams, v.detachKeys), v.In; !v.wantsStdin(command) {
+			input = strings.NewReader("")
+		}
+	case v.wantsStdin(command):
+		if spec, err = runs.ChooseInput(ctx, spec, func() (string, error) { return v.readStdin(ctx) }, options...); err != nil {
+			return err
+		}
+		if spec.Input != "" {
+			input = pipedInput{Reader: v.In, interrupted: ctx, left: left}
+		}
+	}
+	options = append(append(options, stay.options(input)...), client.OnExisting(func(run *v1alpha1.CommandRun) {
+		if run.Spec.Input == v1alpha1.InputStream && input != nil {
+			v.notify("run %s exists already, and its result follows. If it has had an input, this one is neither sent nor compared with that", run.Name)
+		}
+	}))
+	run, err := start(ctx, runs, spec, options)
+	if err != nil {
+		return err
+	}
+	return stay.attend(ctx, run, options)
+}
+
+// stays reports whether the plugin will be there to feed and read the command.
+func (v *runVerb) stays() bool { return !v.detach && v.dryRun == dryRunNone }
+
+func (v *runVerb) wantsStdin(command *cobra.Command) bool {
+	return v.scriptFile != "-" && v.In != nil && (v.stdin || (!command.Flags().Changed("stdin") && (v.terminal || isPiped(v.In))))
 }
 
 func (v *runVerb) completeSpec(command *cobra.Command, argv []string) (v1alpha1.CommandRunSpec, error) {
 	spec, err := v.spec(command, argv)
+	if err == nil && v.stays() && v.format != "" && (v.terminal || v.noMask) {
+		err = errors.New("--output prints the stored run in place of the live output, so it goes with neither --tty nor --no-mask")
+	}
 	if err == nil && v.scriptFile != "" {
 		spec.Script, err = v.readScript(command.Context(), v.scriptFile)
 	}
-	wantsStdin := v.stdin || !command.Flags().Changed("stdin") && isPiped(v.In)
-	if err == nil && wantsStdin && v.scriptFile != "-" {
+	if err == nil && !v.stays() && !v.terminal && v.wantsStdin(command) {
 		spec.Stdin, err = v.readStdin(command.Context())
 	}
 	return spec, err

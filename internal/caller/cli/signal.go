@@ -1,39 +1,20 @@
 package cli
 
-import (
-	"context"
-	"errors"
-	"io/fs"
-	"os"
-	"os/signal"
-	"syscall"
-)
+import "github.com/spf13/cobra"
 
-// UntilSignal returns a context that the first interrupt ends. A second one ends the process.
-func UntilSignal() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	received := make(chan os.Signal, 1)
-	for _, stop := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		// What nohup or a shell's & has switched off stays off.
-		if !signal.Ignored(stop) {
-			signal.Notify(received, stop)
-		}
+func newSignal(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use:               "signal RUN SIGNAL",
+		Short:             "Send a signal to each process of a running command",
+		Example:           "  kubectl cmdrun signal nightly-build USR1",
+		Args:              exactly(2, "the name of a run, and a signal such as TERM, SIGUSR1 or 9"),
+		ValidArgsFunction: env.cluster.completeNames(ownAPI, "commandruns"),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			runs, err := env.cluster.client()
+			if err != nil {
+				return err
+			}
+			return runs.Signal(command.Context(), runName(arguments[0]), arguments[1])
+		},
 	}
-	// With this, a closed stdout is an error, which leaves time to cancel the command.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	go func() {
-		number, _ := (<-received).(syscall.Signal)
-		signal.Stop(received)
-		cancel(exitFor(number))
-	}()
-	return ctx
-}
-
-// exitFor is the code that a shell reports for a program that the signal ended.
-func exitFor(number syscall.Signal) exitError { return exitError(128 + number) }
-
-// isOutputError tells a write to a local file or pipe from one to the network.
-func isOutputError(err error) bool {
-	_, ok := errors.AsType[*fs.PathError](err)
-	return ok
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+const (
+	// terminalTimeoutSeconds is a working day.
+	terminalTimeoutSeconds = 8 * 60 * 60
+	// interactiveShell is bash where there is one, since that then runs the script.
+	interactiveShell = `exec "${BASH:-sh}"`
 )
 
 // specFlags are the flags that become a run's spec.
@@ -20,7 +28,7 @@ type specFlags struct {
 	timeout, idleTimeout, startTimeout deadline
 	grace, ttl                         seconds
 	maxOutputBytes                     int32
-	mergeStderr                        bool
+	mergeStderr, noMask, terminal      bool
 }
 
 func (f *specFlags) addFlags(command *cobra.Command, cluster *cluster) {
@@ -31,13 +39,15 @@ func (f *specFlags) addFlags(command *cobra.Command, cluster *cluster) {
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "Set a variable, as `NAME=VALUE`; may be repeated")
 	flags.StringArrayVar(&f.secretEnv, "secret-env", nil, "Set a variable from a Secret, as `NAME=SECRET/KEY`; may be repeated")
 	flags.StringVar(&f.direct.WorkingDir, "workdir", "", "Directory to start in")
-	flags.Var(&f.timeout, "timeout", "Kill the command after this long (default 30s)")
+	flags.Var(&f.timeout, "timeout", "Kill the command after this long (default 30s, or 8h with --tty)")
 	flags.Var(&f.idleTimeout, "idle-timeout", "Kill the command after this long without output")
 	flags.Var(&f.startTimeout, "start-timeout", "Give up if the command has not started after this long (default 5m)")
 	flags.Var(&f.grace, "grace-period", "Time between SIGTERM and SIGKILL (default 2s)")
 	flags.Var(&f.ttl, "ttl", "Delete the run this long after its end (default 1h)")
 	flags.Int32Var(&f.maxOutputBytes, "max-output-bytes", 100000, "How much of each stream the run's status keeps")
 	flags.BoolVar(&f.mergeStderr, "merge-stderr", false, "Give stderr the pipe of stdout, so that their order is exact")
+	flags.BoolVar(&f.noMask, "no-mask", false, "Print the exact output, with the values of Secrets in it; what is stored stays masked")
+	flags.BoolVarP(&f.terminal, "tty", "t", false, "Give the command a terminal; without a program, run a shell")
 	addChoice(command, &f.direct.BackgroundProcessPolicy, "background", "",
 		"What becomes of processes that outlive the command in a workspace (default Keep)", v1alpha1.BackgroundKeep, v1alpha1.BackgroundKill)
 	addChoice(command, &f.direct.Diagnostics, "diagnostics", "",
@@ -57,6 +67,15 @@ func (f *specFlags) spec(command *cobra.Command, argv []string) (v1alpha1.Comman
 	if f.mergeStderr {
 		spec.Output.Stderr = v1alpha1.StderrMerged
 	}
+	if f.noMask {
+		spec.Output.Mask = new(false)
+	}
+	if f.terminal {
+		spec.Input, spec.TimeoutSeconds = v1alpha1.InputTerminal, cmp.Or(spec.TimeoutSeconds, terminalTimeoutSeconds)
+		if len(argv) == 0 && f.scriptFile == "" {
+			spec.Script = cmp.Or(spec.Script, interactiveShell)
+		}
+	}
 	var placeErr, envErr error
 	spec.Runner, placeErr = f.runner()
 	spec.Env, envErr = f.variables()
@@ -66,8 +85,10 @@ func (f *specFlags) spec(command *cobra.Command, argv []string) (v1alpha1.Comman
 func (f *specFlags) checkSource(argv []string) error {
 	hasFile, hasLines := f.scriptFile != "", f.direct.Script != ""
 	switch {
-	case len(argv) == 0 && !hasFile && !hasLines:
+	case len(argv) == 0 && !hasFile && !hasLines && !f.terminal:
 		return errors.New("say what to run: a program after --, or --script FILE, or --shell LINES")
+	case f.terminal && f.scriptFile == "-":
+		return errors.New("--tty needs standard input for its keys: give the script as a file")
 	case hasFile && hasLines, len(argv) > 0 && (hasFile || hasLines):
 		return errors.New("give only one of a program, --script and --shell; pass values to a script with --env")
 	}

@@ -1,139 +1,143 @@
 package cli
 
 import (
-	"fmt"
+	"errors"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
-	"time"
-	"unicode"
 
+	keys "github.com/moby/term"
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
 )
 
-// redrawInterval is also how long a wait lasts before it is worth a word.
-const redrawInterval = 250 * time.Millisecond
+// plainScreen undoes what a program that is left running may have switched on: its own screen, colours, a
+// hidden cursor, other codes for the arrow keys, bracketed paste and the mouse.
+const plainScreen = "\x1b[?1047l\x1b[0m\x1b[?25h\x1b[?1l\x1b>\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\r\n"
 
-// printable escapes what a terminal would act on, and what would break a table.
-func printable(text string) string {
-	var safe strings.Builder
-	for _, character := range text {
-		if unicode.IsGraphic(character) {
-			safe.WriteRune(character)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(character), "'"))
-		}
+var errDetached = errors.New("detached")
+
+// detachKeys is a flag.
+type detachKeys struct {
+	text  string
+	bytes []byte
+}
+
+func (d *detachKeys) addFlag(command *cobra.Command) {
+	_ = d.Set("ctrl-p,ctrl-q") // That is valid.
+	command.Flags().Var(d, "detach-keys", "The keys that leave a terminal and let its command run on; empty for none")
+}
+
+func (d *detachKeys) Set(text string) (err error) {
+	if d.text, d.bytes = text, nil; text != "" {
+		d.bytes, err = keys.ToBytes(text)
 	}
-	return safe.String()
+	return err
 }
 
-// statusLine is one line on a terminal that leaves no trace. Elsewhere it shows nothing.
-type statusLine struct {
-	terminal *os.File
+func (d *detachKeys) String() string { return d.text }
+func (*detachKeys) Type() string     { return "keys" }
 
-	mutex    sync.Mutex
-	redraw   *time.Timer
-	describe func() string
-	drawn    int
-	// midLine is set while output has left the cursor inside a line, which drawing would overwrite.
-	midLine bool
-	closed  bool
+// localTerminal is the plugin's end of a run's terminal. Its own input and output may be anything.
+type localTerminal struct {
+	// keyboard and screen are nil unless they are terminals.
+	keyboard, screen *os.File
+	detachKeys       []byte
+	// detachesAtEnd keeps the end of a pipe from ending someone's shell.
+	detachesAtEnd bool
+	stopResizing  func()
+
+	mutex  sync.Mutex
+	cooked *term.State
 }
 
-func newStatusLine(errOut io.Writer) *statusLine {
-	line := &statusLine{}
-	if file, ok := errOut.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		line.mutex.Lock()
-		defer line.mutex.Unlock()
-		line.terminal, line.redraw = file, time.AfterFunc(redrawInterval, line.draw)
+// ifTerminal returns file if it is a terminal, and otherwise nil.
+func ifTerminal(file *os.File) *os.File {
+	if term.IsTerminal(int(file.Fd())) {
+		return file
 	}
-	return line
+	return nil
 }
 
-// track shows what describe returns from now on, or nothing for nil.
-func (l *statusLine) track(describe func() string) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.describe = describe
+func newLocalTerminal(streams genericiooptions.IOStreams, detach detachKeys) *localTerminal {
+	in, _ := streams.In.(*os.File)
+	out, _ := streams.Out.(*os.File)
+	return &localTerminal{keyboard: ifTerminal(in), screen: ifTerminal(out), detachKeys: detach.bytes}
 }
 
-func (l *statusLine) show(text string) { l.track(func() string { return text }) }
-
-// showingPending shows what a run waits for until it starts.
-func (l *statusLine) showingPending() client.Option {
-	began := time.Now()
-	return client.OnUpdate(func(run *v1alpha1.CommandRun) {
-		verdict := run.Verdict()
-		switch {
-		case run.Spec.Cancel:
-		case verdict.Reason != v1alpha1.ReasonPending:
-			l.track(nil)
+// connect leaves the terminal as it is until the command is there, so that Ctrl-C still cancels the wait for its pod.
+func (t *localTerminal) connect(input io.Reader, onAttach func()) client.Terminal {
+	if t.keyboard != nil {
+		input = keys.NewEscapeProxy(input, t.detachKeys)
+	}
+	resized := make(chan client.TerminalSize, 1)
+	t.stopResizing = onResize(func() {
+		select {
+		case <-resized:
 		default:
-			l.track(func() string {
-				return strings.TrimSuffix(fmt.Sprintf("[%.0fs] Waiting to start: %s", time.Since(began).Seconds(), verdict.Message), ": ")
-			})
 		}
+		resized <- t.size()
 	})
+	return client.Terminal{Keys: keyReader{input, t}, Size: t.size(), Resized: resized, OnAttach: func() {
+		onAttach()
+		t.mutex.Lock()
+		defer t.mutex.Unlock()
+		if t.keyboard != nil {
+			// If this fails the terminal is gone, which the next read says.
+			t.cooked, _ = term.MakeRaw(int(t.keyboard.Fd()))
+		}
+	}}
 }
 
-func (l *statusLine) draw() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.closed {
+func (t *localTerminal) size() (size client.TerminalSize) {
+	for _, file := range []*os.File{t.screen, t.keyboard} {
+		if columns, rows, err := term.GetSize(int(file.Fd())); err == nil {
+			return client.TerminalSize{Columns: uint16(columns), Rows: uint16(rows)}
+		}
+	}
+	return size
+}
+
+// restore does nothing for a nil terminal.
+func (t *localTerminal) restore(stillRuns bool) {
+	if t == nil {
 		return
 	}
-	l.erase()
-	l.redraw.Reset(redrawInterval)
-	if l.describe == nil || l.midLine {
+	t.stopResizing()
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.cooked == nil {
 		return
 	}
-	text := []rune(printable(l.describe()))
-	if width, _, err := term.GetSize(int(l.terminal.Fd())); err == nil && width > 4 && len(text) > width-3 {
-		text = append(text[:width-4], '…')
+	if stillRuns && t.screen != nil {
+		_, _ = io.WriteString(t.screen, plainScreen)
 	}
-	l.drawn = len(text)
-	_, _ = fmt.Fprint(l.terminal, "\r", string(text))
+	_ = term.Restore(int(t.keyboard.Fd()), t.cooked)
 }
 
-// erase uses no escape sequence, which an old Windows console would print.
-func (l *statusLine) erase() {
-	if l.drawn > 0 {
-		_, _ = fmt.Fprint(l.terminal, "\r", strings.Repeat(" ", l.drawn+len("^C")), "\r")
-		l.drawn = 0
+// isLost reports whether the window has been closed, or the connection to this machine lost.
+func (t *localTerminal) isLost() bool {
+	return t != nil && t.screen != nil && ifTerminal(t.screen) == nil
+}
+
+type keyReader struct {
+	keys     io.Reader
+	terminal *localTerminal
+}
+
+// Read takes a keyboard's end for the loss of its window: in raw mode, Ctrl-D is a key like any other.
+func (r keyReader) Read(buffer []byte) (int, error) {
+	count, err := r.keys.Read(buffer)
+	switch {
+	case err == nil:
+	case errors.Is(err, io.EOF) && ifTerminal(r.terminal.keyboard) != nil:
+		// Ctrl-D, typed before the command was there.
+		return copy(buffer, "\x04"), nil
+	case r.terminal.keyboard != nil || (errors.Is(err, io.EOF) && r.terminal.detachesAtEnd):
+		err = errDetached
 	}
-}
-
-func (l *statusLine) close() {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.closed = true
-	l.erase()
-}
-
-// above returns a writer that makes way for what it writes.
-func (l *statusLine) above(out io.Writer) io.Writer {
-	if file, ok := out.(*os.File); l.terminal == nil || !ok || !term.IsTerminal(int(file.Fd())) {
-		return out
-	}
-	return erasingWriter{line: l, out: out}
-}
-
-type erasingWriter struct {
-	line *statusLine
-	out  io.Writer
-}
-
-func (w erasingWriter) Write(data []byte) (int, error) {
-	w.line.mutex.Lock()
-	defer w.line.mutex.Unlock()
-	w.line.erase()
-	if len(data) > 0 {
-		w.line.midLine = data[len(data)-1] != '\n'
-	}
-	return w.out.Write(data)
+	return count, err
 }

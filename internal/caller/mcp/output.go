@@ -37,6 +37,9 @@ func (s *session) readOutput(ctx context.Context, input outputInput) (outputResu
 	window := &logWindow{rangeInput: input.rangeInput}
 	err = s.client.Logs(ctx, run, window.logOptions(stream))
 	result := outputResult{runState: stateOf(run), excerpt: window.excerpt()}
+	if window.masked > 0 {
+		result.Notes = append(result.Notes, fmt.Sprintf("Values of Secrets are masked as *** in this stream (%d so far), so it is not exact.", window.masked))
+	}
 	if incomplete, ok := errors.AsType[*client.IncompleteOutputError](err); ok {
 		result.Notes = append(result.Notes, incomplete.Error())
 	} else if err != nil && !errors.Is(err, errEnough) {
@@ -61,16 +64,19 @@ func (s *session) awaitBriefly(ctx context.Context, name string, patience time.D
 // logWindow collects one unbroken range of a stream: it starts after a gap, or stops before one.
 type logWindow struct {
 	rangeInput
-	data      []byte
-	skipped   int64
-	beforeGap bool
+	data            []byte
+	skipped, masked int64
+	beforeGap       bool
 }
 
 func (w *logWindow) logOptions(stream streamapi.Stream) client.LogOptions {
+	options := client.LogOptions{OnGap: w.gap, OnMasked: func(_ string, count int64) { w.masked = count }}
 	if stream == streamapi.Stderr {
-		return client.LogOptions{Stderr: w, StderrOffset: w.Offset, OnGap: w.gap}
+		options.Stderr, options.StderrOffset = w, w.Offset
+	} else {
+		options.Stdout, options.StdoutOffset = w, w.Offset
 	}
-	return client.LogOptions{Stdout: w, StdoutOffset: w.Offset, OnGap: w.gap}
+	return options
 }
 
 func (w *logWindow) Write(data []byte) (int, error) {

@@ -85,7 +85,7 @@ func (r *Run) Shrink() {
 		r.shrinkResult()
 		return
 	}
-	shrinkMetadata(&r.ObjectMeta, v1alpha1.ReportInstallationAnnotation)
+	shrinkMetadata(&r.ObjectMeta, v1alpha1.ReportInstallationAnnotation, v1alpha1.AwaitReaderAnnotation, v1alpha1.TerminalSizeAnnotation)
 	r.Sources, r.input = int16(CountSources(input.Env)), weak.Make(input)
 	if r.Size <= smallRunBytes {
 		r.pinned = input

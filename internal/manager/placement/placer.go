@@ -60,6 +60,9 @@ func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (place Place, e
 	if err == nil && (run.Spec.RunAs != "" || strings.HasPrefix(run.Spec.WorkingDir, "~")) {
 		err = place.View.Require(agentapi.Capability_USERS, "take runAs, or ~ in workingDir")
 	}
+	if err == nil && (run.Spec.Input != "" || run.Spec.Output.IsUnmasked()) {
+		err = place.View.Require(agentapi.Capability_ATTACH, "take input or output.mask")
+	}
 	if err == nil {
 		err = p.Pods.RequireRoot(ctx, place.Pod)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/bulk"
 )
 
 const (
@@ -37,7 +38,7 @@ func (d Dialer) Transport(pod *corev1.Pod) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.DisableKeepAlives = true
+	transport.DisableKeepAlives, transport.DialContext = true, bulk.Dialer(transport.DialContext)
 	return transport, nil
 }
 

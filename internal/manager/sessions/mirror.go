@@ -72,7 +72,8 @@ func (l *Link) mirrorStatus(from *session, status *agentapi.Status) (changed cha
 		l.view.Owner, l.view.OwnedSince = owner, now
 		l.offerTo(owner)
 	}
-	changed.agent = opening || status.GetRetired() != previous.GetRetired() || !proto.Equal(status.GetOwner(), previous.GetOwner())
+	changed.agent = opening || status.GetRetired() != previous.GetRetired() || !proto.Equal(status.GetOwner(), previous.GetOwner()) ||
+		(previous.GetBeingRead() && !status.GetBeingRead())
 	if status.GetTerminations() > 0 && (opening || status.GetTerminations() != previous.GetTerminations()) {
 		changed.agent, l.view.Terminated = true, now
 	}

@@ -68,6 +68,11 @@ func (a *access) authorize(ctx context.Context, attributes authorizer.Attributes
 	if !attributes.IsResourceRequest() {
 		return authorizer.DecisionAllow, "", nil
 	}
+	// A WebSocket is opened with GET, which is what the API server has asked about. But a role that may
+	// get everything is meant to change nothing.
+	if record, ok := attributes.(*authorizer.AttributesRecord); ok && (record.Subresource == "attach" || record.Subresource == "portforward") {
+		record.Verb = "create"
+	}
 	return a.authorizer.Authorize(ctx, attributes)
 }
 

@@ -2,7 +2,9 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 
@@ -17,7 +19,11 @@ import (
 )
 
 // backend finds the objects and the agents behind a request.
-type backend struct{ Options }
+type backend struct {
+	Options
+	// serving ends when the manager stops.
+	serving context.Context
+}
 
 // requestBytes is about what an open request holds in buffers and connections.
 const requestBytes = 256 << 10
@@ -37,7 +43,7 @@ func (b backend) admit(serve reporting) reporting {
 func (b backend) reserve(key client.ObjectKey, bytes int64) (giveBack func(), _ error) {
 	if !b.Budget.Take(key.Namespace, bytes) {
 		return nil, newFailure(http.StatusTooManyRequests, key.Name,
-			"the namespace "+key.Namespace+" has as many logs and file transfers open as the manager has memory for: close some, or try again")
+			"the namespace "+key.Namespace+" has as many logs, attachments, forwarded connections and file transfers open as the manager has memory for: close some, or try again")
 	}
 	return func() { b.Budget.Add(key.Namespace, -bytes) }, nil
 }
@@ -101,22 +107,51 @@ func (b backend) agentIn(ctx context.Context, key client.ObjectKey, uid types.UI
 	return transport, pod, err
 }
 
-// askAboutRun returns the 200 answer of a run's agent.
-func (b backend) askAboutRun(ctx context.Context, run *objects.Run, what string, query url.Values) (*http.Response, error) {
+// askAboutRun returns the answer of a run's agent if it is a success.
+func (b backend) askAboutRun(ctx context.Context, run *objects.Run, what question) (*http.Response, error) {
 	agent, _, err := b.agentIn(ctx, client.ObjectKey{Namespace: run.Namespace, Name: run.Status.PodName}, run.Status.PodUID)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNotAsked, err)
 	}
-	address := agentURL(streamapi.AgentRunsPath+string(run.UID)+"/"+what, query)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	what.path = streamapi.AgentRunsPath + string(run.UID) + "/" + what.path
+	return what.ask(ctx, agent, run.Name)
+}
+
+// question is a request to an agent that has no body.
+type question struct {
+	method, path string
+	query        url.Values
+	header       http.Header
+	// needsAttach is set if only an agent that sends streamapi.AttachHeader knows it.
+	needsAttach bool
+}
+
+var errNotAsked = errors.New("the agent cannot be asked")
+
+func (q question) ask(ctx context.Context, agent http.RoundTripper, name string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, q.method, agentURL(q.path, q.query).String(), nil)
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, q.header)
 	answer, err := agent.RoundTrip(request)
-	if err == nil && answer.StatusCode != http.StatusOK {
-		return nil, agentFailure(answer, run.Name)
+	wanted := http.StatusOK
+	if q.header.Get("Upgrade") != "" {
+		wanted = http.StatusSwitchingProtocols
 	}
-	return answer, err
+	if err != nil || answer.StatusCode == wanted {
+		return answer, err
+	}
+	failure := agentFailure(answer, name)
+	if q.needsAttach && answer.Header.Get(streamapi.AttachHeader) == "" {
+		failure = earlierAgent(name)
+	}
+	return nil, failure
+}
+
+func earlierAgent(name string) *apierrors.StatusError {
+	return newFailure(http.StatusNotImplemented, name,
+		"the pod has the agent of an earlier release, which has no attachments, signals, ports or changes of files in place: it needs a new pod")
 }
 
 func agentURL(path string, query url.Values) *url.URL {

@@ -17,8 +17,11 @@ var subresources = []struct {
 	parent, name, kind string
 	verbs              []string
 }{
+	{"commandruns", "attach", "CommandRunAttach", []string{"create", "get"}},
 	{"commandruns", "log", "CommandRunLog", []string{"get"}},
 	{"commandruns", "processes", "CommandRunProcesses", []string{"get"}},
+	{"commandruns", "signal", "CommandRunSignal", []string{"create"}},
+	{"commandworkspaces", "portforward", "CommandWorkspacePortForward", []string{"create", "get"}},
 	{"commandworkspaces", "proxy", "CommandWorkspaceProxy", []string{"create", "get", "update"}},
 }
 

@@ -17,15 +17,17 @@ import (
 )
 
 // fileEndpoints are all that a caller can reach of an agent.
-var fileEndpoints = []string{streamapi.AgentFilesPath, streamapi.FilesStatPath, streamapi.FilesListPath, streamapi.FilesTarPath}
+var fileEndpoints = append([]string{streamapi.AgentFilesPath, streamapi.FilesStatPath, streamapi.FilesListPath, streamapi.FilesTarPath}, streamapi.FileChangePaths...)
 
 func (b backend) serveFiles(response http.ResponseWriter, request *http.Request) error {
 	key, endpoint := keyOf(request), "/"+request.PathValue("endpoint")
 	if !slices.Contains(fileEndpoints, endpoint) {
-		return newFailure(http.StatusNotFound, key.Name, "a workspace's proxy serves files, files/stat, files/list and files/tar")
+		return newFailure(http.StatusNotFound, key.Name, "a workspace's proxy serves files, and below that stat, list, tar, append, mkdir, move and remove")
 	}
 	agent, err := b.awaitWorkspace(request.Context(), key)
-	if err == nil {
+	if err == nil && !agent.knowsAttach && slices.Contains(streamapi.FileChangePaths, endpoint) {
+		err = earlierAgent(key.Name)
+	} else if err == nil {
 		err = b.checkUser(request, agent)
 	}
 	if err != nil {
@@ -69,12 +71,9 @@ func addressToAgent(hop *httputil.ProxyRequest, endpoint string) {
 	}
 }
 
-// vetAnswer lets no pod redirect a caller or serve it a page from the API server's address.
+// vetAnswer lets no pod serve a caller a page from the API server's address.
 func vetAnswer(answer *http.Response, name string) error {
 	if answer.StatusCode/100 != 2 {
-		if answer.StatusCode < http.StatusBadRequest || answer.StatusCode == http.StatusUnauthorized {
-			answer.StatusCode = http.StatusBadGateway
-		}
 		return agentFailure(answer, name)
 	}
 	isJSON := answer.Header.Get("Content-Type") == "application/json"

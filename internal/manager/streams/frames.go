@@ -38,6 +38,10 @@ func (w *frameWriter) Gap(stream streamapi.Stream, _, length int64) error {
 	return w.write(streamapi.Frame{Kind: streamapi.FrameGap, Stream: stream, Length: length}, nil)
 }
 
+func (w *frameWriter) Masked(stream streamapi.Stream, count int64) error {
+	return w.write(streamapi.Frame{Kind: streamapi.FrameMasked, Stream: stream, Length: count}, nil)
+}
+
 func (w *frameWriter) write(frame streamapi.Frame, data []byte) error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

@@ -126,7 +126,7 @@ func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 	case unbound:
 		return streamapi.FrameCaughtUp, nil
 	}
-	answer, err := r.askAboutRun(ctx, r.run, "log", r.cursor.Query()) //nolint:bodyclose // Consume closes it.
+	answer, err := r.askAboutRun(ctx, r.run, question{method: http.MethodGet, path: "log", query: r.cursor.Query()}) //nolint:bodyclose // Consume closes it.
 	if err != nil {
 		return 0, err
 	}

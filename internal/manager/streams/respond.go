@@ -67,9 +67,14 @@ func newFailure(code int, name, message string) *apierrors.StatusError {
 	}}
 }
 
-// agentFailure reads and closes an agent's refusal, which is one line of text.
+// agentFailure reads and closes an agent's refusal, which is one line of text. No pod may redirect a caller, or
+// make it doubt its credentials.
 func agentFailure(answer *http.Response, name string) *apierrors.StatusError {
 	defer func() { _ = answer.Body.Close() }()
+	code := answer.StatusCode
+	if code < http.StatusBadRequest || code == http.StatusUnauthorized {
+		code = http.StatusBadGateway
+	}
 	line, _ := io.ReadAll(io.LimitReader(answer.Body, 16<<10))
-	return newFailure(answer.StatusCode, name, strings.TrimSpace(string(line)))
+	return newFailure(code, name, strings.TrimSpace(string(line)))
 }

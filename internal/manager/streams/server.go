@@ -1,5 +1,5 @@
-// Package streams serves the aggregated API streams.commandrun.dev: a run's log and processes, and
-// a workspace's files. Every manager replica serves it, and it keeps no state.
+// Package streams serves the aggregated API streams.commandrun.dev: a run's log, processes, attachments
+// and signals, and a workspace's files and ports. Every manager replica serves it, and it keeps no state.
 package streams
 
 import (
@@ -23,10 +23,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/commandrun/commandrun/internal/manager/budget"
+	"github.com/commandrun/commandrun/internal/wire/bulk"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
-// drainTimeout is how long file transfers may go on after a stop. Logs end at once and resume.
+// drainTimeout is how long file transfers may go on after a stop. Logs and attachments end at once and resume.
 const drainTimeout = 20 * time.Second
 
 // pingPath answers anyone, with nothing. The API server has no credential when it calls a pod.
@@ -134,7 +135,7 @@ func (s *Server) Start(ctx context.Context) error {
 	s.access.start(ctx)
 	server := s.httpServer(ctx)
 	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	go func() { failed <- server.ServeTLS(bulk.Listener{Listener: listener}, "", "") }()
 	s.listening.Store(true)
 	select {
 	case err = <-failed:
@@ -174,16 +175,19 @@ func (s *Server) httpServer(ctx context.Context) *http.Server {
 	}
 }
 
-// Routes returns the API without its access checks. Logs are cut when serving ends.
+// Routes returns the API without its access checks. Logs and sockets are cut when serving ends.
 func Routes(serving context.Context, options Options) http.Handler {
 	const (
 		run       = streamapi.BasePath + "/namespaces/{namespace}/commandruns/{name}"
 		workspace = streamapi.BasePath + "/namespaces/{namespace}/commandworkspaces/{name}"
 	)
-	cluster, mux := backend{options}, http.NewServeMux()
+	cluster, mux := backend{options, serving}, http.NewServeMux()
 	addDiscovery(mux)
 	mux.Handle("GET "+run+"/log", until(serving, cluster.admit(cluster.serveLog)))
 	mux.Handle("GET "+run+"/processes", cluster.admit(cluster.serveProcesses))
+	mux.Handle("GET "+run+"/attach", until(serving, cluster.admit(cluster.serveAttach)))
+	mux.Handle("POST "+run+"/signal", cluster.admit(cluster.serveSignal))
+	mux.Handle("GET "+workspace+"/portforward", until(serving, cluster.admit(cluster.servePorts)))
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost} {
 		mux.Handle(method+" "+workspace+"/proxy/{endpoint...}", cluster.admit(cluster.serveFiles))
 	}

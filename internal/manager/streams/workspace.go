@@ -31,6 +31,8 @@ type workspaceAgent struct {
 	owner     types.UID
 	// knowsUsers is false for an agent that would ignore runAs and ~. mayBeRoot is that of its pod.
 	knowsUsers, mayBeRoot bool
+	// knowsAttach is set for one that sends streamapi.AttachHeader.
+	knowsAttach bool
 }
 
 func (a workspaceAgent) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -71,7 +73,9 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 		var pod *corev1.Pod
 		if agent.transport, pod, err = b.agentIn(ctx, objects.Sibling(workspace, workspace.Status.PodName), workspace.Status.PodUID); err == nil {
 			agent.mayBeRoot = runnerpod.MayBeRoot(pod)
-			agent.knowsUsers, err = agent.probe(ctx, workspace.Name)
+			var header http.Header
+			header, err = agent.probe(ctx, workspace.Name)
+			agent.knowsUsers, agent.knowsAttach = header.Get(streamapi.UsersHeader) != "", header.Get(streamapi.AttachHeader) != ""
 		}
 	}
 	if err != nil {
@@ -81,21 +85,21 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 }
 
 // probe also counts as activity, so the workspace is not suspended before the transfer begins.
-func (a workspaceAgent) probe(ctx context.Context, name string) (knowsUsers bool, _ error) {
+func (a workspaceAgent) probe(ctx context.Context, name string) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, agentURL(streamapi.FilesStatPath, nil).String(), nil)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	answer, err := a.RoundTrip(request) //nolint:bodyclose // agentFailure closes it.
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if failure := agentFailure(answer, name); answer.StatusCode == http.StatusServiceUnavailable {
-		return false, failure
+		return nil, failure
 	}
-	return answer.Header.Get(streamapi.UsersHeader) != "", nil
+	return answer.Header, nil
 }
 
 // resume asks once: not while an earlier request is still to be acted on, and not from a stale copy.

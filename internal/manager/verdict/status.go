@@ -11,6 +11,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/conditions"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/capture"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
 )
 
 // Verdict is how a run ended.
@@ -47,6 +48,10 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 	status.ExitCode, status.Signal, status.CompletionTime = v.ExitCode, capture.Clip(v.Signal, maxWordBytes), new(metav1.NewTime(now))
 	if v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed {
 		status.Stdout, status.Stderr = fitOutput(v.Report, OutputLimit(run.Spec.Output), outputBudget)
+		status.Stdout.MaskedCount, status.Stderr.MaskedCount = max(0, v.Report.GetStdout().GetMaskedCount()), max(0, v.Report.GetStderr().GetMaskedCount())
+		if notice := statuslog.MaskNotice(status.Stdout.MaskedCount, status.Stderr.MaskedCount); notice != "" && !run.Spec.Output.IsUnmasked() {
+			status.Notices = append(status.Notices, notice)
+		}
 		recordExecution(&status, v.Report)
 		if v.OverBudget != "" {
 			status.Processes, status.Waits = first(status.Processes, entriesInExcerpt), first(status.Waits, entriesInExcerpt)
@@ -103,7 +108,7 @@ func recordExecution(status *v1alpha1.CommandRunStatus, report *agentapi.Report)
 	duration := time.Duration(max(0, ending.GetDurationNanos()))
 	status.CompletionTime, status.DurationMilliseconds = new(metav1.NewTime(started.Add(duration))), new(duration.Milliseconds())
 	status.Usage = &v1alpha1.Usage{CPUTimeMilliseconds: ending.GetCpuMillis(), PeakMemoryBytes: ending.GetPeakMemoryBytes()}
-	status.BackgroundProcessCount = ending.GetBackgroundProcesses()
+	status.BackgroundProcessCount, status.InputBytes = ending.GetBackgroundProcesses(), ending.InputBytes
 	for _, process := range first(ending.GetProcesses(), maxProcesses) {
 		status.Processes = append(status.Processes, v1alpha1.Process{
 			PID: process.GetPid(), ParentPID: process.GetParentPid(), Command: capture.Clip(process.GetCommand(), maxTextBytes),

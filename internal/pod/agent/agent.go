@@ -16,6 +16,10 @@ import (
 
 const maxNoticeBytes = 1024
 
+var capabilities = []agentapi.Capability{
+	agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND, agentapi.Capability_USERS, agentapi.Capability_ATTACH,
+}
+
 // Agent is a pod's state: its owner and its runs.
 type Agent struct {
 	id                       string
@@ -35,10 +39,12 @@ type Agent struct {
 	lastTermination time.Time
 	disruption      string
 	runs            map[string]*run
-	past            pastRuns
+	// beingRead are the ended runs, released or not, that callers are still attached to.
+	beingRead map[string]*run
+	past      pastRuns
 	// arrival, if not nil, is closed when the next run starts.
 	arrival chan struct{}
-	// busy counts running commands and file transfers.
+	// busy counts commands that run or are being read, file transfers and forwarded connections.
 	busy       int
 	lastActive time.Time
 	observers  map[*observer]struct{}
@@ -48,7 +54,7 @@ type Agent struct {
 func New(host *execution.Host, logs *spool.Store, fresh bool) *Agent {
 	return &Agent{
 		id: rand.Text(), fresh: fresh, oomKillsContainer: host.Cgroup.OOMKillsAll(), host: host, logs: logs, done: make(chan struct{}),
-		runs: map[string]*run{}, observers: map[*observer]struct{}{}, lastActive: time.Now(),
+		runs: map[string]*run{}, beingRead: map[string]*run{}, observers: map[*observer]struct{}{}, lastActive: time.Now(),
 	}
 }
 
@@ -152,7 +158,7 @@ func (a *Agent) endActivity() {
 func (a *Agent) status() *agentapi.Status {
 	return &agentapi.Status{
 		AgentId: a.id, Fresh: a.fresh, Owner: a.owner, Retired: a.retired, IdleMillis: a.idle().Milliseconds(),
-		Version: version.String(), Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND, agentapi.Capability_USERS},
+		Version: version.String(), Capabilities: capabilities, BeingRead: len(a.beingRead) > 0 && !a.owner.GetWorkspace(),
 		Terminations: a.terminations, Disruption: a.disruption, OomKillsContainer: a.oomKillsContainer, Notice: a.notice,
 	}
 }

@@ -16,13 +16,16 @@ type cursor struct {
 	stream streamapi.Stream
 	source *spool.Spool
 	offset int64
+	// masked is the count that the reader was last told.
+	masked int64
 }
 
 // logWriter sends one reader the frames of one log.
 type logWriter struct {
-	response http.ResponseWriter
-	cursors  []*cursor
-	buffer   []byte
+	response    http.ResponseWriter
+	cursors     []*cursor
+	buffer      []byte
+	tellsMasked bool
 }
 
 func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
@@ -36,7 +39,7 @@ func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
 		return
 	}
 	response.Header().Set("Content-Type", streamapi.BinaryContentType)
-	writer := &logWriter{response: response, buffer: make([]byte, streamapi.FrameHeaderBytes+logChunkBytes)}
+	writer := &logWriter{response: response, tellsMasked: wanted.Masked, buffer: make([]byte, streamapi.FrameHeaderBytes+logChunkBytes)}
 	sources := map[streamapi.Stream]*spool.Spool{streamapi.Stdout: held.log.Stdout, streamapi.Stderr: held.log.Stderr}
 	for _, stream := range wanted.Streams() {
 		writer.cursors = append(writer.cursors, &cursor{stream: stream, source: sources[stream], offset: wanted.Offset(stream)})
@@ -48,7 +51,7 @@ func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
 func (w *logWriter) send(ctx context.Context, held *run, follow bool) error {
 	for {
 		// Both are looked at before reading, so that nothing written in between is missed.
-		output, ended := held.nextOutput(), held.hasEnded()
+		output, ended := held.nextOutput(), isClosed(held.ended)
 		if err := w.catchUp(follow); err != nil {
 			return err
 		}
@@ -86,7 +89,14 @@ func (w *logWriter) catchUp(follow bool) error {
 		}
 	}
 	for _, at := range w.cursors {
-		for end := at.source.Len(); at.offset < end; {
+		end := at.source.Len()
+		if count := at.source.Masked.Load(); w.tellsMasked && count != at.masked {
+			at.masked = count
+			if err := w.frame(streamapi.Frame{Kind: streamapi.FrameMasked, Stream: at.stream, Length: count}); err != nil {
+				return err
+			}
+		}
+		for at.offset < end {
 			if err := w.sendNext(at); err != nil {
 				return err
 			}

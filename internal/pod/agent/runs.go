@@ -19,13 +19,15 @@ const (
 	snapshotBytes, snapshotBytesPerSecond = 1 << 20, 200_000
 )
 
-// run is a run that the agent holds. Its fields other than report never change.
+// run is a run that the agent holds. Its fields other than report and released never change.
 type run struct {
 	// execution is nil for a run that ended without starting.
 	execution *execution.Execution
 	log       spool.Log
 	ended     chan struct{}
 	report    *agentapi.Report
+	// released is the order that has to wait for its readers.
+	released *agentapi.Release
 }
 
 func (r *run) stop(cause agentapi.Ending_Cause) {
@@ -83,8 +85,34 @@ func (a *Agent) execute(held *run) {
 	result := held.execution.Run()
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	a.endActivity()
+	if isClosed(held.execution.Hub.Done()) {
+		a.endActivity()
+	} else {
+		// Announced before the result, at which a manager would delete the pod.
+		a.beingRead[result.GetRun().GetUid()] = held
+		a.announceReading()
+		go a.awaitReaders(result.GetRun().GetUid(), held)
+	}
 	a.end(held, result)
+}
+
+func (a *Agent) awaitReaders(uid string, held *run) {
+	<-held.execution.Hub.Done()
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	delete(a.beingRead, uid)
+	a.announceReading()
+	a.endActivity()
+	if held.released != nil {
+		a.releaseLog(held, held.released)
+	}
+}
+
+// announceReading is not for a workspace, which its readers keep by counting as activity.
+func (a *Agent) announceReading() {
+	if !a.owner.GetWorkspace() {
+		a.announce(statusTopic)
+	}
 }
 
 func (a *Agent) end(held *run, result *agentapi.Report) {
@@ -139,17 +167,25 @@ func (a *Agent) release(order *agentapi.Release) {
 	}
 	delete(a.runs, order.GetUid())
 	a.past.add(held.report.GetRun())
+	if a.beingRead[order.GetUid()] == held {
+		held.released = order
+	} else {
+		a.releaseLog(held, order)
+	}
+	a.announce(order.GetUid())
+}
+
+func (a *Agent) releaseLog(held *run, order *agentapi.Release) {
 	if retain := time.Duration(order.GetRetainMillis()) * time.Millisecond; retain > 0 && held.execution != nil {
 		a.logs.Retain(order.GetUid(), held.log, retain)
 	} else {
 		held.log.Close()
 	}
-	a.announce(order.GetUid())
 }
 
-func (r *run) hasEnded() bool {
+func isClosed(channel <-chan struct{}) bool {
 	select {
-	case <-r.ended:
+	case <-channel:
 		return true
 	default:
 		return false

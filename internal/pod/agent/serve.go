@@ -23,6 +23,7 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/seed"
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/bulk"
 	"github.com/commandrun/commandrun/internal/wire/identity"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
@@ -60,7 +61,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey, plan p
 	if err != nil {
 		return err
 	}
-	listener = healthListener{listener, func() {
+	listener = healthListener{bulk.Listener{Listener: listener}, func() {
 		agent.mutex.Lock()
 		defer agent.mutex.Unlock()
 		supervisor.IsBusy()

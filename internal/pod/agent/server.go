@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -30,9 +32,17 @@ func (a *Agent) Handler(files http.Handler) http.Handler {
 	mux.Handle(agentapi.NewAgentHandler(a, connect.WithCompression("gzip", nil, nil)))
 	mux.HandleFunc("GET "+streamapi.AgentRunsPath+"{uid}/log", a.serveLog)
 	mux.HandleFunc("GET "+streamapi.AgentRunsPath+"{uid}/processes", a.serveProcesses)
+	mux.HandleFunc("POST "+streamapi.AgentRunsPath+"{uid}/signal", a.serveSignal)
+	sockets := make(socketLimit, maxSockets)
+	mux.Handle("GET "+streamapi.AgentRunsPath+"{uid}/attach", sockets.admit(a.serveAttach))
+	mux.HandleFunc("DELETE "+streamapi.AgentRunsPath+"{uid}/attach", a.serveHangUp)
+	mux.Handle("GET "+streamapi.AgentPortsPath, sockets.admit(a.servePorts))
 	mux.Handle(streamapi.AgentFilesPath, a.asOwner(files))
 	mux.Handle(streamapi.AgentFilesPath+"/", a.asOwner(files))
-	return mux
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		response.Header().Set(streamapi.AttachHeader, "true")
+		mux.ServeHTTP(response, request)
+	})
 }
 
 // asOwner admits requests for this pod's own workspace, and keeps it from being idle meanwhile.
@@ -42,15 +52,17 @@ func (a *Agent) asOwner(next http.Handler) http.Handler {
 			http.Error(response, "the workspace's pod is starting or stopping", http.StatusServiceUnavailable)
 			return
 		}
-		defer func() {
-			a.mutex.Lock()
-			defer a.mutex.Unlock()
-			a.endActivity()
-		}()
+		defer a.endTransfer()
 		response.Header().Set(streamapi.UsersHeader, "true")
 		if request.Method == http.MethodPut {
+			ctx, interrupt := context.WithCancelCause(request.Context())
+			defer interrupt(nil)
 			upload := &guardedBody{ReadCloser: request.Body}
-			defer a.host.Guard.Watch("", func(limits.Resource) { upload.diskIsFull.Store(true) })()
+			defer a.host.Guard.Watch("", func(limits.Resource) {
+				upload.diskIsFull.Store(true)
+				interrupt(errDiskIsFull)
+			})()
+			request = request.WithContext(ctx)
 			request.Body = upload
 		}
 		next.ServeHTTP(response, request)
@@ -69,6 +81,8 @@ func (a *Agent) locateFile(runAs, path string) (users.Account, string, error) {
 	return user, path, err
 }
 
+var errDiskIsFull = fmt.Errorf("the pod is near its disk limit, past which it would be evicted: %w", syscall.ENOSPC)
+
 // guardedBody fails an upload before it takes the pod past its disk limit.
 type guardedBody struct {
 	io.ReadCloser
@@ -78,7 +92,7 @@ type guardedBody struct {
 func (b *guardedBody) Read(buffer []byte) (int, error) {
 	// Only once, so that the rest can be discarded.
 	if b.diskIsFull.CompareAndSwap(true, false) {
-		return 0, fmt.Errorf("the pod is near its disk limit, past which it would be evicted: %w", syscall.ENOSPC)
+		return 0, errDiskIsFull
 	}
 	return b.ReadCloser.Read(buffer)
 }
@@ -91,6 +105,12 @@ func (a *Agent) beginTransfer(owner string) bool {
 	}
 	a.busy++
 	return true
+}
+
+func (a *Agent) endTransfer() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.endActivity()
 }
 
 func (a *Agent) serveProcesses(response http.ResponseWriter, request *http.Request) {
@@ -139,7 +159,7 @@ func (a *Agent) lookUp(uid string) (*run, <-chan struct{}) {
 		close(ended)
 		return &run{log: log, ended: ended}, nil
 	}
-	if held := a.runs[uid]; held != nil && held.execution != nil {
+	if held := cmp.Or(a.beingRead[uid], a.runs[uid]); held != nil && held.execution != nil {
 		return held, nil
 	}
 	if a.runs[uid] != nil || a.past.includes(uid) {

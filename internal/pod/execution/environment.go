@@ -16,11 +16,14 @@ import (
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
-// presets keep tools from waiting for a person.
 var presets = map[string]string{
-	"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"LANG": "C.UTF-8", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "EDITOR": "true", "GIT_EDITOR": "true",
-	"GIT_TERMINAL_PROMPT": "0", "DEBIAN_FRONTEND": "noninteractive", "PYTHONUNBUFFERED": "1",
+	"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "TERM": "xterm-256color", "PYTHONUNBUFFERED": "1",
+}
+
+// unattended keep tools from waiting for a person, where there is no terminal.
+var unattended = map[string]string{
+	"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "EDITOR": "true", "GIT_EDITOR": "true",
+	"GIT_TERMINAL_PROMPT": "0", "DEBIAN_FRONTEND": "noninteractive",
 }
 
 // cpuVariables size the thread pools of tools that would count the node's CPUs. nproc reads the first.
@@ -32,6 +35,9 @@ var cpuVariables = []string{
 // the user's rights.
 func (h *Host) environment(order *agentapi.Start, user users.Account, dir string) []string {
 	variables := maps.Clone(presets)
+	if order.GetInput() != agentapi.Start_TERMINAL {
+		maps.Copy(variables, unattended)
+	}
 	variables["USER"], variables["LOGNAME"] = user.Name, user.Name
 	if h.cpus > 0 {
 		for _, name := range cpuVariables {

@@ -3,9 +3,7 @@
 package execution
 
 import (
-	"cmp"
 	"errors"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/commandrun/commandrun/internal/pod/attach"
 	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/spool"
@@ -22,12 +21,21 @@ import (
 
 // Execution is one run of one command.
 type Execution struct {
+	// Hub has its attached callers.
+	Hub *attach.Hub
+
 	host           *Host
 	order          *agentapi.Start
 	place          place
 	stdout, stderr *stream
-	stops          chan agentapi.Ending_Cause
-	tree           atomic.Pointer[process.Tree]
+	// input is that of the latest attempt, if a caller feeds it.
+	input liveInput
+	// begun is closed once the command has a tree, or never will.
+	begun     chan struct{}
+	noteBegun func()
+	signaling sync.Mutex
+	stops     chan agentapi.Ending_Cause
+	tree      atomic.Pointer[process.Tree]
 	// blamed is the limit that the command was about to pass, if any.
 	blamed atomic.Pointer[agentapi.Ending_Cause]
 
@@ -42,9 +50,11 @@ type Execution struct {
 func (h *Host) New(order *agentapi.Start, log spool.Log) *Execution {
 	h.secrets.hold(order.GetEnv())
 	e := &Execution{host: h, order: order, started: time.Now(), stops: make(chan agentapi.Ending_Cause, 1)}
+	e.Hub, e.begun = h.Attachments.NewHub(order, log), make(chan struct{})
+	e.noteBegun = sync.OnceFunc(func() { close(e.begun) })
 	limit := capture.Limit{Head: int(order.GetHeadBytes()), Tail: int(order.GetTailBytes())}
-	e.stdout = newStream(limit, log.Stdout, h.secrets.current, e.noteOutput)
-	e.stderr = newStream(limit, log.Stderr, h.secrets.current, e.noteOutput)
+	e.stdout = newStream(limit, log.Stdout, e.Hub.Stdout, h.secrets.current, e.noteOutput)
+	e.stderr = newStream(limit, log.Stderr, e.Hub.Stderr, h.secrets.current, e.noteOutput)
 	return e
 }
 
@@ -52,8 +62,13 @@ func (h *Host) New(order *agentapi.Start, log spool.Log) *Execution {
 func (e *Execution) Run() *agentapi.Report {
 	defer e.host.secrets.letGo(e.order.GetEnv())
 	ending := e.execute()
+	e.noteBegun()
+	if e.order.GetInput() != agentapi.Start_STORED {
+		ending.InputBytes = new(e.Hub.Input().Bytes)
+	}
 	result := e.Snapshot()
 	result.Ending = ending
+	e.Hub.End(result)
 	return result
 }
 
@@ -96,6 +111,7 @@ func (e *Execution) noteOutput() {
 
 func (e *Execution) noteStart(tree *process.Tree) {
 	e.tree.Store(tree)
+	e.noteBegun()
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	e.started = tree.Begun
@@ -132,13 +148,17 @@ func (e *Execution) execute() *agentapi.Ending {
 func (e *Execution) attempt() (*agentapi.Ending, error) {
 	killsBefore := e.host.Cgroup.OOMKills()
 	tree, err := e.start()
+	if input := e.input; input != nil {
+		defer input.stop()
+		go e.feed(input, tree)
+	}
 	if err != nil {
 		_ = e.seal()
 		return nil, err
 	}
 	e.noteStart(tree)
 	defer tree.Release()
-	defer e.tree.Store(nil)
+	defer e.forgetTree()
 
 	finishSampling, finishWatching := e.sample(), e.host.Guard.Watch(e.order.GetRun().GetUid(), e.blame)
 	ending := &agentapi.Ending{Cause: e.awaitEnd(tree)}
@@ -173,6 +193,7 @@ func (e *Execution) blame(lacking limits.Resource) {
 }
 
 func (e *Execution) start() (*process.Tree, error) {
+	e.input = nil
 	files, err := e.connect()
 	defer func() {
 		for _, file := range files {
@@ -185,7 +206,8 @@ func (e *Execution) start() (*process.Tree, error) {
 	return e.host.supervisor.Start(process.Command{
 		ID: e.order.GetRun().GetUid(), Args: e.order.GetCommand(), Script: e.order.GetScript(),
 		ScriptDir: e.host.dirs.State, Env: e.place.env, Dir: e.place.dir, User: e.place.user, Files: files,
-		Redact: func(text string) string { return e.host.redact(text, maxQuotedBytes) },
+		OnTerminal: e.order.GetInput() == agentapi.Start_TERMINAL,
+		Redact:     func(text string) string { return e.host.redact(text, maxQuotedBytes) },
 	})
 }
 
@@ -210,7 +232,11 @@ func (e *Execution) awaitEnd(tree *process.Tree) agentapi.Ending_Cause {
 }
 
 func (e *Execution) nextDeadline() (time.Time, agentapi.Ending_Cause) {
+	isStalled := e.isStalled()
 	started, lastOutput := e.times()
+	if isStalled {
+		lastOutput = time.Now()
+	}
 	hard, silence := started.Add(millis(e.order.GetTimeoutMillis())), millis(e.order.GetIdleTimeoutMillis())
 	if idle := started.Add(max(lastOutput.Sub(started), 0) + silence); silence > 0 && idle.Before(hard) {
 		return idle, agentapi.Ending_IDLE
@@ -227,12 +253,14 @@ func (e *Execution) windUp(tree *process.Tree, ending *agentapi.Ending) {
 		ended = tree.Kill()
 		readErr = e.seal()
 	case cause == agentapi.Ending_EXITED:
+		e.Hub.Stdout.AllowGrace()
+		e.Hub.Stderr.AllowGrace()
 		ending.BackgroundProcesses = int32(tree.Settle())
 		readErr = e.seal()
 		ended = e.order.GetKeepBackground() || tree.Kill()
 	default:
 		if cause == agentapi.Ending_DEADLINE || cause == agentapi.Ending_IDLE {
-			ending.Processes = e.Processes(maxRecordedProcesses)
+			ending.Processes, ending.Detail = e.Processes(maxRecordedProcesses), e.describeCallers()
 		}
 		ended = tree.Terminate(millis(e.order.GetGraceMillis()))
 		readErr = e.seal()
@@ -282,14 +310,6 @@ func failedStart(err error) *agentapi.Ending {
 		ending.ExitCode = new(int32(failure.ExitCode))
 	}
 	return ending
-}
-
-func signalExitCode(signal unix.Signal) int32 {
-	return 128 + int32(signal)
-}
-
-func signalName(signal unix.Signal) string {
-	return cmp.Or(unix.SignalName(signal), "SIG"+strconv.Itoa(int(signal)))
 }
 
 func millis(count int64) time.Duration {

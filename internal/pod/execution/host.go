@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/commandrun/commandrun/internal/pod/attach"
 	"github.com/commandrun/commandrun/internal/pod/limits"
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
@@ -23,8 +24,9 @@ type Dirs struct {
 
 // Host is what all executions in one container share.
 type Host struct {
-	Cgroup limits.Cgroup
-	Guard  *limits.Guard
+	Cgroup      limits.Cgroup
+	Guard       *limits.Guard
+	Attachments *attach.Pod
 	// Pod is set before the first execution.
 	Pod Pod
 
@@ -43,7 +45,7 @@ type Host struct {
 
 // NewHost takes the container's environment, less what is for the agent alone.
 func NewHost(supervisor *process.Supervisor, dirs Dirs, bounds limits.Config, containerEnv []string) *Host {
-	h := &Host{supervisor: supervisor, dirs: dirs, variables: map[string]string{}, secrets: secretSet{holders: map[string]int{}}}
+	h := &Host{Attachments: attach.NewPod(), supervisor: supervisor, dirs: dirs, variables: map[string]string{}, secrets: secretSet{holders: map[string]int{}}}
 	h.Cgroup, h.Guard = bounds.Cgroup, limits.NewGuard(bounds, supervisor, func(name string, lacking limits.Resource) {
 		h.news.Store(new(fmt.Sprintf("The pod ran out of %s, so `%s`, which an earlier command left running, was killed", lacking, h.redact(name, maxCommandBytes))))
 	})

@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 const readEnd, writeEnd = 0, 1
@@ -21,10 +23,21 @@ func openPipe(agentEnd int) (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(ends[agentEnd]), "pipe"), os.NewFile(uintptr(ends[1-agentEnd]), "pipe"), nil
 }
 
-// connect makes the command's three files, and starts feeding and draining them. The caller closes
-// the files, after an error too.
+// connect makes the command's three files, and starts draining them. The caller closes the files, after an
+// error too.
 func (e *Execution) connect() (files [3]*os.File, err error) {
-	if files[0], err = e.feed(e.order.GetStdin()); err != nil {
+	switch e.order.GetInput() {
+	case agentapi.Start_TERMINAL:
+		return e.connectTerminal()
+	case agentapi.Start_STREAM:
+		var ours *os.File
+		if ours, files[0], err = openPipe(writeEnd); err == nil {
+			e.input = &inputPipe{File: ours, stopped: make(chan struct{})}
+		}
+	default:
+		files[0], err = storedInput(e.order.GetStdin())
+	}
+	if err != nil {
 		return files, err
 	}
 	if files[1], err = pipeTo(e.stdout); err != nil {
@@ -44,7 +57,7 @@ func pipeTo(output *stream) (*os.File, error) {
 	return theirs, err
 }
 
-func (e *Execution) feed(input string) (*os.File, error) {
+func storedInput(input string) (*os.File, error) {
 	if input == "" {
 		return os.Open(os.DevNull)
 	}

@@ -2,6 +2,7 @@ package files
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -71,7 +72,7 @@ func (g guard) protects(realPath string) bool {
 	return false
 }
 
-func (g guard) openFile(path string) (*os.File, error) {
+func (g guard) openFile(path string, flags int) (*os.File, error) {
 	held, err := g.pin(path)
 	if err != nil {
 		return nil, err
@@ -80,7 +81,7 @@ func (g guard) openFile(path string) (*os.File, error) {
 	if err := requireRegular(held.info); err != nil {
 		return nil, err
 	}
-	return os.Open(descriptorPath(held.File))
+	return os.OpenFile(descriptorPath(held.File), flags, 0)
 }
 
 func requireRegular(info fs.FileInfo) error {
@@ -128,4 +129,25 @@ func (g guard) openParent(path string) (*os.Root, string, error) {
 		return nil, "", errProtected
 	}
 	return root, name, err
+}
+
+// entry is a name in an open directory. Unlike a path, it stands for a link and not for what that leads to.
+type entry struct {
+	directory *os.Root
+	name      string
+	path      string
+}
+
+// openEntry takes the path as it was given too, since an empty one would stand for the whole workspace.
+func (g guard) openEntry(given, path string) (entry, error) {
+	parent, name := filepath.Split(strings.TrimRight(path, "/"))
+	if given == "" || name == "" || name == "." || name == ".." {
+		return entry{}, fmt.Errorf("%w: the path must end in the name of a file or directory", errBadRequest)
+	}
+	directory, realPath, err := g.openDirectory(parent)
+	if err == nil && g.protects(filepath.Join(realPath, name)) {
+		closeQuietly(directory)
+		return entry{}, errProtected
+	}
+	return entry{directory, name, filepath.Join(realPath, name)}, err
 }

@@ -34,12 +34,16 @@ type operation func(response http.ResponseWriter, request *http.Request, path st
 func newHandler(locate Locator, files guard) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]operation{
-		"GET " + streamapi.AgentFilesPath: files.read,
-		"PUT " + streamapi.AgentFilesPath: files.write,
-		"GET " + streamapi.FilesStatPath:  files.stat,
-		"GET " + streamapi.FilesListPath:  files.list,
-		"GET " + streamapi.FilesTarPath:   files.pack,
-		"PUT " + streamapi.FilesTarPath:   files.unpack,
+		"GET " + streamapi.AgentFilesPath:  files.read,
+		"PUT " + streamapi.AgentFilesPath:  files.write,
+		"GET " + streamapi.FilesStatPath:   files.stat,
+		"GET " + streamapi.FilesListPath:   files.list,
+		"GET " + streamapi.FilesTarPath:    files.pack,
+		"PUT " + streamapi.FilesTarPath:    files.unpack,
+		"PUT " + streamapi.FilesAppendPath: files.appendTo,
+		"PUT " + streamapi.FilesMkdirPath:  files.mkdir,
+		"PUT " + streamapi.FilesMovePath:   mover{files, locate}.move,
+		"PUT " + streamapi.FilesRemovePath: files.remove,
 	} {
 		mux.HandleFunc(pattern, func(response http.ResponseWriter, request *http.Request) {
 			query := request.URL.Query()
@@ -70,11 +74,15 @@ func refuse(response http.ResponseWriter, request *http.Request, message string,
 }
 
 func describeFailure(path string, err error) string {
-	// Other operations name a descriptor or repeat the path; a write names the entry that failed.
+	return fmt.Sprintf("%q: %s", path, strings.ReplaceAll(withoutPath(err).Error(), "\n", " "))
+}
+
+// withoutPath drops the name of a descriptor, or the path again. A write names the entry that failed.
+func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op != "write" {
-		err = pathErr.Err
+		return pathErr.Err
 	}
-	return fmt.Sprintf("%q: %s", path, strings.ReplaceAll(err.Error(), "\n", " "))
+	return err
 }
 
 func statusOf(err error) int {
@@ -93,7 +101,7 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case isAny(syscall.ENOSPC, syscall.EDQUOT):
 		return http.StatusInsufficientStorage
-	case isAny(syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.EBUSY, fs.ErrExist, errSpecial):
+	case isAny(syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.EBUSY, fs.ErrExist, errSpecial, errNotMoved):
 		return http.StatusConflict
 	case isAny(syscall.EINVAL, syscall.ENAMETOOLONG, io.ErrUnexpectedEOF, archive.ErrBadArchive, archive.ErrNotWhole, errBadRequest, errWholeRoot):
 		return http.StatusBadRequest

@@ -14,7 +14,7 @@ import (
 )
 
 func (g guard) read(response http.ResponseWriter, request *http.Request, path string) error {
-	file, err := g.openFile(path)
+	file, err := g.openFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}

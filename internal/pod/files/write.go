@@ -36,10 +36,7 @@ func (g guard) write(response http.ResponseWriter, request *http.Request, path s
 	if err == nil {
 		err = archive.Replace(root, name, attributes, request.Body)
 	}
-	if err == nil {
-		response.WriteHeader(http.StatusNoContent)
-	}
-	return err
+	return done(response, err)
 }
 
 // attributesFor keeps the owner of the file being replaced, and its mode unless another was asked for.

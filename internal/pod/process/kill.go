@@ -1,6 +1,8 @@
 package process
 
 import (
+	"iter"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -8,8 +10,9 @@ import (
 
 const (
 	// killPatience is how long Kill waits for processes that SIGKILL does not end at once.
-	killPatience = 10 * time.Second
-	killPause    = 20 * time.Millisecond
+	killPatience   = 10 * time.Second
+	killPause      = 20 * time.Millisecond
+	signalPatience = 5 * time.Second
 	// freezePasses bounds the chase after processes that fork while they are being stopped.
 	freezePasses = 16
 
@@ -22,23 +25,38 @@ const (
 func (t *Tree) Terminate(grace time.Duration) bool {
 	end := time.Now().Add(grace)
 	t.started.await(grace)
+	// A stopped process acts on no signal but SIGKILL.
+	t.signalEach(t.members(), end, unix.SIGTERM, unix.SIGCONT)
+	return t.empty.await(time.Until(end)) || t.Kill()
+}
+
+// Signal sends a signal to each process of the tree once, and reports whether the command was still running.
+func (t *Tree) Signal(signal unix.Signal) bool {
+	end := time.Now().Add(signalPatience)
+	if !t.started.await(signalPatience) || t.leader() == 0 {
+		return false
+	}
+	// Listed first, or what a handler starts would get the signal too.
+	t.signalEach(slices.Values(slices.Collect(t.members())), end, signal)
+	return true
+}
+
+func (t *Tree) signalEach(members iter.Seq[stat], end time.Time, signals ...unix.Signal) {
+	sendAll := func(target int) {
+		for _, signal := range signals {
+			send(target, signal)
+		}
+	}
 	group := t.leader()
-	askToEnd(-group)
-	for member := range t.members() {
+	sendAll(-group)
+	for member := range members {
 		if time.Now().After(end) {
 			break
 		}
 		if member.group != group {
-			askToEnd(member.pid)
+			sendAll(member.pid)
 		}
 	}
-	return t.empty.await(time.Until(end)) || t.Kill()
-}
-
-// askToEnd also continues the target, because a stopped process acts on no signal but SIGKILL.
-func askToEnd(target int) {
-	send(target, unix.SIGTERM)
-	send(target, unix.SIGCONT)
 }
 
 // Kill ends the whole tree at once, without forking. It reports whether the tree is empty.

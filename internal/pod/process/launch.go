@@ -30,6 +30,8 @@ type Command struct {
 	User      users.Account
 	// Files are stdin, stdout and stderr.
 	Files [3]*os.File
+	// OnTerminal makes stdin its controlling terminal.
+	OnTerminal bool
 	// Redact makes the user's text fit for a message: masked first, and then cut to length.
 	Redact func(text string) string
 }
@@ -66,10 +68,11 @@ type launch struct {
 
 func prepare(command Command) (*launch, error) {
 	l := &launch{id: command.ID, redact: command.Redact, request: request{
-		Args: command.Args,
-		Env:  append(slices.Clip(command.Env), agentapi.MarkerVariable+"="+command.ID),
-		Dir:  command.Dir,
-		User: command.User,
+		Args:       command.Args,
+		Env:        append(slices.Clip(command.Env), agentapi.MarkerVariable+"="+command.ID),
+		Dir:        command.Dir,
+		User:       command.User,
+		OnTerminal: command.OnTerminal,
 	}}
 	script := cleanScript(command.Script)
 	var interpreter []string

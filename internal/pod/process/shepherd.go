@@ -28,11 +28,12 @@ var errShepherdDied = errors.New("the pod is at its process limit, or another co
 
 // request asks a shepherd to run a program. The three standard files travel ahead of it.
 type request struct {
-	Path string
-	Args []string
-	Env  []string
-	Dir  string
-	User users.Account
+	Path       string
+	Args       []string
+	Env        []string
+	Dir        string
+	User       users.Account
+	OnTerminal bool
 }
 
 type eventKind uint8

@@ -129,7 +129,7 @@ func forkCommand(next request, files []int) (int, error) {
 		Dir:   next.Dir,
 		Env:   next.Env,
 		Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: credential},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: next.OnTerminal, Credential: credential},
 	})
 }
 

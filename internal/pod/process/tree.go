@@ -58,6 +58,14 @@ func newTree(supervisor *Supervisor, shepherd *shepherd, launch *launch) *Tree {
 	}
 }
 
+// AwaitStart reports whether the command may have been executed, once that is known.
+func (t *Tree) AwaitStart() bool {
+	<-t.started.done
+	exit, _ := t.Outcome()
+	_, failed := errors.AsType[*StartError](exit.Err)
+	return !failed
+}
+
 // Exited is closed when the command's first process has ended.
 func (t *Tree) Exited() <-chan struct{} { return t.exited.done }
 

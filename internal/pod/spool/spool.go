@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 )
 
 // ErrClosed means that the output is no longer kept.
@@ -26,7 +27,9 @@ const reservation = 1 << 20
 
 // Spool is one stream. Its file holds the head at its own offsets, and after it the window as a ring.
 type Spool struct {
-	store *Store
+	// Masked is how many values have been masked in it.
+	Masked atomic.Int64
+	store  *Store
 
 	mutex    sync.Mutex
 	memory   []byte
@@ -40,13 +43,15 @@ type Spool struct {
 	followed, closed bool
 }
 
-// Append adds the next bytes of the stream.
-func (s *Spool) Append(chunk []byte) {
+// Append adds the next bytes of the stream, and returns how many of the first are kept for good.
+func (s *Spool) Append(chunk []byte) (inHead int) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	before := s.headEnd
 	for len(chunk) > 0 && !s.closed {
 		chunk = chunk[s.appendSome(chunk):]
 	}
+	return int(s.headEnd - before)
 }
 
 func (s *Spool) appendSome(chunk []byte) int {

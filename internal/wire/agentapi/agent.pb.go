@@ -34,6 +34,8 @@ const (
 	Capability_RESEND                 Capability = 2
 	// It obeys Start.run_as, and takes ~ for the home directory.
 	Capability_USERS Capability = 3
+	// It obeys Start.input and Start.unmasked.
+	Capability_ATTACH Capability = 4
 )
 
 // Enum value maps for Capability.
@@ -43,12 +45,14 @@ var (
 		1: "PROVE_ISOLATION",
 		2: "RESEND",
 		3: "USERS",
+		4: "ATTACH",
 	}
 	Capability_value = map[string]int32{
 		"CAPABILITY_UNSPECIFIED": 0,
 		"PROVE_ISOLATION":        1,
 		"RESEND":                 2,
 		"USERS":                  3,
+		"ATTACH":                 4,
 	}
 )
 
@@ -77,6 +81,56 @@ func (x Capability) Number() protoreflect.EnumNumber {
 // Deprecated: Use Capability.Descriptor instead.
 func (Capability) EnumDescriptor() ([]byte, []int) {
 	return file_agent_proto_rawDescGZIP(), []int{0}
+}
+
+type Start_Input int32
+
+const (
+	// The command reads stdin above, or else /dev/null.
+	Start_STORED   Start_Input = 0
+	Start_STREAM   Start_Input = 1
+	Start_TERMINAL Start_Input = 2
+)
+
+// Enum value maps for Start_Input.
+var (
+	Start_Input_name = map[int32]string{
+		0: "STORED",
+		1: "STREAM",
+		2: "TERMINAL",
+	}
+	Start_Input_value = map[string]int32{
+		"STORED":   0,
+		"STREAM":   1,
+		"TERMINAL": 2,
+	}
+)
+
+func (x Start_Input) Enum() *Start_Input {
+	p := new(Start_Input)
+	*p = x
+	return p
+}
+
+func (x Start_Input) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Start_Input) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_proto_enumTypes[1].Descriptor()
+}
+
+func (Start_Input) Type() protoreflect.EnumType {
+	return &file_agent_proto_enumTypes[1]
+}
+
+func (x Start_Input) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Start_Input.Descriptor instead.
+func (Start_Input) EnumDescriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type Retire_Condition int32
@@ -113,11 +167,11 @@ func (x Retire_Condition) String() string {
 }
 
 func (Retire_Condition) Descriptor() protoreflect.EnumDescriptor {
-	return file_agent_proto_enumTypes[1].Descriptor()
+	return file_agent_proto_enumTypes[2].Descriptor()
 }
 
 func (Retire_Condition) Type() protoreflect.EnumType {
-	return &file_agent_proto_enumTypes[1]
+	return &file_agent_proto_enumTypes[2]
 }
 
 func (x Retire_Condition) Number() protoreflect.EnumNumber {
@@ -195,11 +249,11 @@ func (x Ending_Cause) String() string {
 }
 
 func (Ending_Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_agent_proto_enumTypes[2].Descriptor()
+	return file_agent_proto_enumTypes[3].Descriptor()
 }
 
 func (Ending_Cause) Type() protoreflect.EnumType {
-	return &file_agent_proto_enumTypes[2]
+	return &file_agent_proto_enumTypes[3]
 }
 
 func (x Ending_Cause) Number() protoreflect.EnumNumber {
@@ -579,7 +633,14 @@ type Start struct {
 	// Keep the full output for readers of the log.
 	Spool bool `protobuf:"varint,16,opt,name=spool,proto3" json:"spool,omitempty"`
 	// Another user than the pod's own, as in spec.runAs.
-	RunAs         string `protobuf:"bytes,17,opt,name=run_as,json=runAs,proto3" json:"run_as,omitempty"`
+	RunAs           string      `protobuf:"bytes,17,opt,name=run_as,json=runAs,proto3" json:"run_as,omitempty"`
+	Input           Start_Input `protobuf:"varint,18,opt,name=input,proto3,enum=commandrun.agent.v1.Start_Input" json:"input,omitempty"`
+	TerminalColumns uint32      `protobuf:"varint,19,opt,name=terminal_columns,json=terminalColumns,proto3" json:"terminal_columns,omitempty"`
+	TerminalRows    uint32      `protobuf:"varint,20,opt,name=terminal_rows,json=terminalRows,proto3" json:"terminal_rows,omitempty"`
+	// Attached readers get the exact bytes.
+	Unmasked bool `protobuf:"varint,21,opt,name=unmasked,proto3" json:"unmasked,omitempty"`
+	// A reader of every byte is about to attach.
+	AwaitReader   bool `protobuf:"varint,22,opt,name=await_reader,json=awaitReader,proto3" json:"await_reader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -731,6 +792,41 @@ func (x *Start) GetRunAs() string {
 		return x.RunAs
 	}
 	return ""
+}
+
+func (x *Start) GetInput() Start_Input {
+	if x != nil {
+		return x.Input
+	}
+	return Start_STORED
+}
+
+func (x *Start) GetTerminalColumns() uint32 {
+	if x != nil {
+		return x.TerminalColumns
+	}
+	return 0
+}
+
+func (x *Start) GetTerminalRows() uint32 {
+	if x != nil {
+		return x.TerminalRows
+	}
+	return 0
+}
+
+func (x *Start) GetUnmasked() bool {
+	if x != nil {
+		return x.Unmasked
+	}
+	return false
+}
+
+func (x *Start) GetAwaitReader() bool {
+	if x != nil {
+		return x.AwaitReader
+	}
+	return false
 }
 
 type Variable struct {
@@ -1220,7 +1316,9 @@ type Status struct {
 	// Whether the kernel kills the whole container when it runs out of memory, as on cgroup v2.
 	OomKillsContainer bool `protobuf:"varint,10,opt,name=oom_kills_container,json=oomKillsContainer,proto3" json:"oom_kills_container,omitempty"`
 	// What a workspace's users must know about its directories.
-	Notice        string `protobuf:"bytes,11,opt,name=notice,proto3" json:"notice,omitempty"`
+	Notice string `protobuf:"bytes,11,opt,name=notice,proto3" json:"notice,omitempty"`
+	// A reader is still taking the output of the one run that the pod was for.
+	BeingRead     bool `protobuf:"varint,12,opt,name=being_read,json=beingRead,proto3" json:"being_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1332,6 +1430,13 @@ func (x *Status) GetNotice() string {
 	return ""
 }
 
+func (x *Status) GetBeingRead() bool {
+	if x != nil {
+		return x.BeingRead
+	}
+	return false
+}
+
 // Report is a snapshot of a run, or its result once it has an ending.
 type Report struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
@@ -1415,6 +1520,7 @@ type Excerpt struct {
 	Head          []byte                 `protobuf:"bytes,1,opt,name=head,proto3" json:"head,omitempty"`
 	Tail          []byte                 `protobuf:"bytes,2,opt,name=tail,proto3" json:"tail,omitempty"`
 	TotalBytes    int64                  `protobuf:"varint,3,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	MaskedCount   int64                  `protobuf:"varint,4,opt,name=masked_count,json=maskedCount,proto3" json:"masked_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1470,6 +1576,13 @@ func (x *Excerpt) GetTotalBytes() int64 {
 	return 0
 }
 
+func (x *Excerpt) GetMaskedCount() int64 {
+	if x != nil {
+		return x.MaskedCount
+	}
+	return 0
+}
+
 type Ending struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Cause Ending_Cause           `protobuf:"varint,1,opt,name=cause,proto3,enum=commandrun.agent.v1.Ending_Cause" json:"cause,omitempty"`
@@ -1484,8 +1597,10 @@ type Ending struct {
 	Processes           []*Process `protobuf:"bytes,9,rep,name=processes,proto3" json:"processes,omitempty"`
 	Waits               []*Wait    `protobuf:"bytes,10,rep,name=waits,proto3" json:"waits,omitempty"`
 	// Set when output may be missing.
-	ReadError     string   `protobuf:"bytes,11,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
-	Notices       []string `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`
+	ReadError string   `protobuf:"bytes,11,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
+	Notices   []string `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`
+	// Set for a run with attached input.
+	InputBytes    *int64 `protobuf:"varint,13,opt,name=input_bytes,json=inputBytes,proto3,oneof" json:"input_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1602,6 +1717,13 @@ func (x *Ending) GetNotices() []string {
 		return x.Notices
 	}
 	return nil
+}
+
+func (x *Ending) GetInputBytes() int64 {
+	if x != nil && x.InputBytes != nil {
+		return *x.InputBytes
+	}
+	return 0
 }
 
 type Process struct {
@@ -1782,7 +1904,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x06RunRef\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xd9\x04\n" +
+	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xcf\x06\n" +
 	"\x05Start\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x123\n" +
 	"\x06assign\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.AssignR\x06assign\x12\x18\n" +
@@ -1804,7 +1926,18 @@ const file_agent_proto_rawDesc = "" +
 	"\fmerge_stderr\x18\x0e \x01(\bR\vmergeStderr\x12!\n" +
 	"\fsample_waits\x18\x0f \x01(\bR\vsampleWaits\x12\x14\n" +
 	"\x05spool\x18\x10 \x01(\bR\x05spool\x12\x15\n" +
-	"\x06run_as\x18\x11 \x01(\tR\x05runAs\"L\n" +
+	"\x06run_as\x18\x11 \x01(\tR\x05runAs\x126\n" +
+	"\x05input\x18\x12 \x01(\x0e2 .commandrun.agent.v1.Start.InputR\x05input\x12)\n" +
+	"\x10terminal_columns\x18\x13 \x01(\rR\x0fterminalColumns\x12#\n" +
+	"\rterminal_rows\x18\x14 \x01(\rR\fterminalRows\x12\x1a\n" +
+	"\bunmasked\x18\x15 \x01(\bR\bunmasked\x12!\n" +
+	"\fawait_reader\x18\x16 \x01(\bR\vawaitReader\"-\n" +
+	"\x05Input\x12\n" +
+	"\n" +
+	"\x06STORED\x10\x00\x12\n" +
+	"\n" +
+	"\x06STREAM\x10\x01\x12\f\n" +
+	"\bTERMINAL\x10\x02\"L\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
@@ -1837,7 +1970,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x06report\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.ReportH\x00R\x06report\x12\x1c\n" +
 	"\breleased\x18\x03 \x01(\tH\x00R\breleased\x12;\n" +
 	"\bisolated\x18\x04 \x01(\v2\x1d.commandrun.agent.v1.IsolatedH\x00R\bisolatedB\x06\n" +
-	"\x04kind\"\x91\x03\n" +
+	"\x04kind\"\xb0\x03\n" +
 	"\x06Status\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x12\x14\n" +
 	"\x05fresh\x18\x02 \x01(\bR\x05fresh\x120\n" +
@@ -1853,18 +1986,21 @@ const file_agent_proto_rawDesc = "" +
 	"disruption\x12.\n" +
 	"\x13oom_kills_container\x18\n" +
 	" \x01(\bR\x11oomKillsContainer\x12\x16\n" +
-	"\x06notice\x18\v \x01(\tR\x06notice\"\x86\x02\n" +
+	"\x06notice\x18\v \x01(\tR\x06notice\x12\x1d\n" +
+	"\n" +
+	"being_read\x18\f \x01(\bR\tbeingRead\"\x86\x02\n" +
 	"\x06Report\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x12,\n" +
 	"\x12started_unix_nanos\x18\x02 \x01(\x03R\x10startedUnixNanos\x124\n" +
 	"\x06stdout\x18\x03 \x01(\v2\x1c.commandrun.agent.v1.ExcerptR\x06stdout\x124\n" +
 	"\x06stderr\x18\x04 \x01(\v2\x1c.commandrun.agent.v1.ExcerptR\x06stderr\x123\n" +
-	"\x06ending\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.EndingR\x06ending\"R\n" +
+	"\x06ending\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.EndingR\x06ending\"u\n" +
 	"\aExcerpt\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\fR\x04head\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\fR\x04tail\x12\x1f\n" +
 	"\vtotal_bytes\x18\x03 \x01(\x03R\n" +
-	"totalBytes\"\xa9\x05\n" +
+	"totalBytes\x12!\n" +
+	"\fmasked_count\x18\x04 \x01(\x03R\vmaskedCount\"\xdf\x05\n" +
 	"\x06Ending\x127\n" +
 	"\x05cause\x18\x01 \x01(\x0e2!.commandrun.agent.v1.Ending.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12 \n" +
@@ -1880,7 +2016,9 @@ const file_agent_proto_rawDesc = "" +
 	" \x03(\v2\x19.commandrun.agent.v1.WaitR\x05waits\x12\x1d\n" +
 	"\n" +
 	"read_error\x18\v \x01(\tR\treadError\x12\x18\n" +
-	"\anotices\x18\f \x03(\tR\anotices\"\xba\x01\n" +
+	"\anotices\x18\f \x03(\tR\anotices\x12$\n" +
+	"\vinput_bytes\x18\r \x01(\x03H\x01R\n" +
+	"inputBytes\x88\x01\x01\"\xba\x01\n" +
 	"\x05Cause\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
@@ -1898,7 +2036,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x12\x11\n" +
 	"\rPROCESS_LIMIT\x10\vB\f\n" +
 	"\n" +
-	"_exit_code\"\xbc\x01\n" +
+	"_exit_codeB\x0e\n" +
+	"\f_input_bytes\"\xbc\x01\n" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1d\n" +
 	"\n" +
@@ -1914,14 +2053,16 @@ const file_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"waiting_on\x18\x02 \x01(\tR\twaitingOn\x12\x18\n" +
-	"\asamples\x18\x03 \x01(\x05R\asamples*T\n" +
+	"\asamples\x18\x03 \x01(\x05R\asamples*`\n" +
 	"\n" +
 	"Capability\x12\x1a\n" +
 	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fPROVE_ISOLATION\x10\x01\x12\n" +
 	"\n" +
 	"\x06RESEND\x10\x02\x12\t\n" +
-	"\x05USERS\x10\x032O\n" +
+	"\x05USERS\x10\x03\x12\n" +
+	"\n" +
+	"\x06ATTACH\x10\x042O\n" +
 	"\x05Agent\x12F\n" +
 	"\aSession\x12\x1a.commandrun.agent.v1.Order\x1a\x1b.commandrun.agent.v1.Update(\x010\x01B9Z7github.com/commandrun/commandrun/internal/wire/agentapib\x06proto3"
 
@@ -1937,65 +2078,67 @@ func file_agent_proto_rawDescGZIP() []byte {
 	return file_agent_proto_rawDescData
 }
 
-var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_agent_proto_goTypes = []any{
 	(Capability)(0),        // 0: commandrun.agent.v1.Capability
-	(Retire_Condition)(0),  // 1: commandrun.agent.v1.Retire.Condition
-	(Ending_Cause)(0),      // 2: commandrun.agent.v1.Ending.Cause
-	(*Order)(nil),          // 3: commandrun.agent.v1.Order
-	(*Assign)(nil),         // 4: commandrun.agent.v1.Assign
-	(*Owner)(nil),          // 5: commandrun.agent.v1.Owner
-	(*RunRef)(nil),         // 6: commandrun.agent.v1.RunRef
-	(*Start)(nil),          // 7: commandrun.agent.v1.Start
-	(*Variable)(nil),       // 8: commandrun.agent.v1.Variable
-	(*Abort)(nil),          // 9: commandrun.agent.v1.Abort
-	(*Release)(nil),        // 10: commandrun.agent.v1.Release
-	(*Resend)(nil),         // 11: commandrun.agent.v1.Resend
-	(*Retire)(nil),         // 12: commandrun.agent.v1.Retire
-	(*ProveIsolation)(nil), // 13: commandrun.agent.v1.ProveIsolation
-	(*Isolated)(nil),       // 14: commandrun.agent.v1.Isolated
-	(*Update)(nil),         // 15: commandrun.agent.v1.Update
-	(*Status)(nil),         // 16: commandrun.agent.v1.Status
-	(*Report)(nil),         // 17: commandrun.agent.v1.Report
-	(*Excerpt)(nil),        // 18: commandrun.agent.v1.Excerpt
-	(*Ending)(nil),         // 19: commandrun.agent.v1.Ending
-	(*Process)(nil),        // 20: commandrun.agent.v1.Process
-	(*Wait)(nil),           // 21: commandrun.agent.v1.Wait
+	(Start_Input)(0),       // 1: commandrun.agent.v1.Start.Input
+	(Retire_Condition)(0),  // 2: commandrun.agent.v1.Retire.Condition
+	(Ending_Cause)(0),      // 3: commandrun.agent.v1.Ending.Cause
+	(*Order)(nil),          // 4: commandrun.agent.v1.Order
+	(*Assign)(nil),         // 5: commandrun.agent.v1.Assign
+	(*Owner)(nil),          // 6: commandrun.agent.v1.Owner
+	(*RunRef)(nil),         // 7: commandrun.agent.v1.RunRef
+	(*Start)(nil),          // 8: commandrun.agent.v1.Start
+	(*Variable)(nil),       // 9: commandrun.agent.v1.Variable
+	(*Abort)(nil),          // 10: commandrun.agent.v1.Abort
+	(*Release)(nil),        // 11: commandrun.agent.v1.Release
+	(*Resend)(nil),         // 12: commandrun.agent.v1.Resend
+	(*Retire)(nil),         // 13: commandrun.agent.v1.Retire
+	(*ProveIsolation)(nil), // 14: commandrun.agent.v1.ProveIsolation
+	(*Isolated)(nil),       // 15: commandrun.agent.v1.Isolated
+	(*Update)(nil),         // 16: commandrun.agent.v1.Update
+	(*Status)(nil),         // 17: commandrun.agent.v1.Status
+	(*Report)(nil),         // 18: commandrun.agent.v1.Report
+	(*Excerpt)(nil),        // 19: commandrun.agent.v1.Excerpt
+	(*Ending)(nil),         // 20: commandrun.agent.v1.Ending
+	(*Process)(nil),        // 21: commandrun.agent.v1.Process
+	(*Wait)(nil),           // 22: commandrun.agent.v1.Wait
 }
 var file_agent_proto_depIdxs = []int32{
-	4,  // 0: commandrun.agent.v1.Order.assign:type_name -> commandrun.agent.v1.Assign
-	7,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
-	9,  // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
-	10, // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
-	12, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
-	13, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
-	11, // 6: commandrun.agent.v1.Order.resend:type_name -> commandrun.agent.v1.Resend
-	5,  // 7: commandrun.agent.v1.Assign.owner:type_name -> commandrun.agent.v1.Owner
-	6,  // 8: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
-	4,  // 9: commandrun.agent.v1.Start.assign:type_name -> commandrun.agent.v1.Assign
-	8,  // 10: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
-	6,  // 11: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
-	1,  // 12: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
-	16, // 13: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
-	17, // 14: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
-	14, // 15: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
-	5,  // 16: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
-	0,  // 17: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
-	6,  // 18: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
-	18, // 19: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
-	18, // 20: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
-	19, // 21: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
-	2,  // 22: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
-	20, // 23: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
-	21, // 24: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
-	3,  // 25: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
-	15, // 26: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
-	26, // [26:27] is the sub-list for method output_type
-	25, // [25:26] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	5,  // 0: commandrun.agent.v1.Order.assign:type_name -> commandrun.agent.v1.Assign
+	8,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
+	10, // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
+	11, // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
+	13, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
+	14, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
+	12, // 6: commandrun.agent.v1.Order.resend:type_name -> commandrun.agent.v1.Resend
+	6,  // 7: commandrun.agent.v1.Assign.owner:type_name -> commandrun.agent.v1.Owner
+	7,  // 8: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
+	5,  // 9: commandrun.agent.v1.Start.assign:type_name -> commandrun.agent.v1.Assign
+	9,  // 10: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
+	1,  // 11: commandrun.agent.v1.Start.input:type_name -> commandrun.agent.v1.Start.Input
+	7,  // 12: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
+	2,  // 13: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
+	17, // 14: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
+	18, // 15: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
+	15, // 16: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
+	6,  // 17: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
+	0,  // 18: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
+	7,  // 19: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
+	19, // 20: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
+	19, // 21: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
+	20, // 22: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
+	3,  // 23: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
+	21, // 24: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
+	22, // 25: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
+	4,  // 26: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
+	16, // 27: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -2024,7 +2167,7 @@ func file_agent_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,

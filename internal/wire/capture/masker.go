@@ -7,6 +7,8 @@ var mask = []byte("***")
 type Masker struct {
 	// Emit receives the masked stream. It must not keep the chunk.
 	Emit func(chunk []byte)
+	// Count is how many masks it has emitted.
+	Count int64
 
 	held []byte
 	// covered is how many held bytes belong to a mask that was already emitted.
@@ -22,7 +24,10 @@ func (m *Masker) Append(secrets *Secrets, chunk []byte) {
 	m.scan(secrets, chunk, false)
 }
 
-// Flush ends the stream.
+// Held is how many bytes it is holding back.
+func (m *Masker) Held() int { return len(m.held) }
+
+// Flush emits what is held back. A secret that has begun there is no longer recognised.
 func (m *Masker) Flush(secrets *Secrets) {
 	m.scan(secrets, m.held, true)
 }
@@ -43,6 +48,7 @@ func (m *Masker) scan(secrets *Secrets, data []byte, final bool) {
 		}
 		if offset >= done {
 			m.Emit(data[done:offset])
+			m.Count++
 			m.Emit(mask)
 		}
 		done = max(done, offset+length)

@@ -44,10 +44,29 @@ func Uncertainty(run *v1alpha1.CommandRun) string {
 	return strings.TrimSuffix("its end may be missing: "+truncated.Message, ": ")
 }
 
+// MaskNotice says how many values were masked in each stream, or is empty if none was.
+func MaskNotice(stdout, stderr int64) string {
+	var counts []string
+	for index, count := range []int64{stdout, stderr} {
+		if count > 0 {
+			counts = append(counts, fmt.Sprintf("%d in %s", count, streamapi.Stdout+streamapi.Stream(index)))
+		}
+	}
+	if counts == nil {
+		return ""
+	}
+	return "values of Secrets were masked as *** (" + strings.Join(counts, ", ") +
+		"), so the output is not exact: for the exact bytes, use kubectl cmdrun run --no-mask, or attach to a run with output.mask: false"
+}
+
 // Replay moves cursor to the end of the run's output, with a gap for what the status omits.
 func Replay(run *v1alpha1.CommandRun, cursor *streamapi.Cursor) error {
 	for _, stream := range cursor.Streams() {
-		if err := ReplayUpTo(run, cursor, stream, Output(run, stream).TotalBytes); err != nil {
+		output := Output(run, stream)
+		if err := cursor.NoteMasked(stream, output.MaskedCount); err != nil {
+			return err
+		}
+		if err := ReplayUpTo(run, cursor, stream, output.TotalBytes); err != nil {
 			return err
 		}
 	}

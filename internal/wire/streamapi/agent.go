@@ -2,10 +2,12 @@ package streamapi
 
 // Paths that an agent serves to a manager.
 const (
-	// AgentRunsPath is followed by a run's UID and then "/log" or "/processes".
+	// AgentRunsPath is followed by a run's UID and then "/log", "/attach", "/signal" or "/processes".
 	AgentRunsPath = "/runs/"
 	// AgentFilesPath and everything below it serve a workspace's files.
 	AgentFilesPath = "/files"
+	// AgentPortsPath forwards connections to a workspace's ports.
+	AgentPortsPath = "/ports"
 )
 
 // OwnerHeader carries the UID of the workspace whose files are meant. An agent that has another
@@ -14,6 +16,12 @@ const OwnerHeader = "Commandrun-Owner"
 
 // UsersHeader is on the answers of an agent that knows ParamRunAs and ~. An older one would ignore them.
 const UsersHeader = "Commandrun-Users"
+
+// AttachHeader is on the answers of an agent that serves attachments, signals, ports and FileChangePaths.
+const AttachHeader = "Commandrun-Attach"
+
+// ParamSignal is the name or the number of the signal to send.
+const ParamSignal = "signal"
 
 // Process is one entry of a live process list. It has the JSON form of the API's Process.
 type Process struct {

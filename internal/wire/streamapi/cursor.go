@@ -1,6 +1,7 @@
 package streamapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,21 +19,29 @@ type LogRequest struct {
 	// Only is the one stream to read, or zero for both.
 	Only   Stream
 	Follow bool
+	// Masked asks for FrameMasked.
+	Masked bool
 }
 
 // ParseLogRequest reads the query of a log request.
 func ParseLogRequest(query url.Values) (LogRequest, error) {
 	var request LogRequest
-	var stdoutErr, stderrErr, streamErr, followErr error
+	var stdoutErr, stderrErr, streamErr, followErr, maskedErr error
 	request.StdoutOffset, stdoutErr = parseOffset(query, ParamStdoutOffset)
 	request.StderrOffset, stderrErr = parseOffset(query, ParamStderrOffset)
 	request.Only, streamErr = ParseStream(query.Get(ParamStream))
-	if follow := query.Get(ParamFollow); follow != "" {
-		if request.Follow, followErr = strconv.ParseBool(follow); followErr != nil {
-			followErr = fmt.Errorf("%s must be true or false, not %q", ParamFollow, follow)
-		}
+	request.Follow, followErr = ParseSwitch(query, ParamFollow)
+	request.Masked, maskedErr = ParseSwitch(query, ParamMasked)
+	return request, errors.Join(stdoutErr, stderrErr, streamErr, followErr, maskedErr)
+}
+
+// ParseSwitch reads a parameter that is false unless it is given.
+func ParseSwitch(query url.Values, name string) (bool, error) {
+	on, err := strconv.ParseBool(cmp.Or(query.Get(name), "false"))
+	if err != nil {
+		return false, fmt.Errorf("%s must be true or false, not %q", name, query.Get(name))
 	}
-	return request, errors.Join(stdoutErr, stderrErr, streamErr, followErr)
+	return on, nil
 }
 
 func parseOffset(query url.Values, name string) (int64, error) {
@@ -41,7 +50,7 @@ func parseOffset(query url.Values, name string) (int64, error) {
 	}
 	offset, err := strconv.ParseInt(query.Get(name), 10, 64)
 	if err != nil || offset < 0 {
-		return 0, fmt.Errorf("%s must be a number of bytes, not %q", name, query.Get(name))
+		return 0, fmt.Errorf("%s must be a number from 0 on, not %q", name, query.Get(name))
 	}
 	return offset, nil
 }
@@ -65,6 +74,7 @@ func (r *LogRequest) Query() url.Values {
 		ParamStdoutOffset: {strconv.FormatInt(r.StdoutOffset, 10)},
 		ParamStderrOffset: {strconv.FormatInt(r.StderrOffset, 10)},
 		ParamFollow:       {strconv.FormatBool(r.Follow)},
+		ParamMasked:       {strconv.FormatBool(r.Masked)},
 	}
 	if r.Only != 0 {
 		query.Set(ParamStream, r.Only.String())
@@ -83,6 +93,13 @@ func (r *LogRequest) Streams() []Stream {
 // Offset returns where to read stream from.
 func (r *LogRequest) Offset(stream Stream) int64 { return *r.offsetOf(stream) }
 
+// Advance moves the offset of stream on, and returns where it was.
+func (r *LogRequest) Advance(stream Stream, length int64) (from int64) {
+	from = r.Offset(stream)
+	*r.offsetOf(stream) += length
+	return from
+}
+
 func (r *LogRequest) offsetOf(stream Stream) *int64 {
 	if stream == Stderr {
 		return &r.StderrOffset
@@ -94,6 +111,8 @@ func (r *LogRequest) offsetOf(stream Stream) *int64 {
 type Sink interface {
 	Data(stream Stream, offset int64, data []byte) error
 	Gap(stream Stream, offset, length int64) error
+	// Masked tells how many values have been masked in the whole stream so far.
+	Masked(stream Stream, count int64) error
 }
 
 // ErrCutOff means that a log's source failed, and that another may continue from the cursor.
@@ -102,9 +121,9 @@ var ErrCutOff = errors.New("the log was cut off")
 const (
 	// HeartbeatInterval is the longest that a followed log stays silent.
 	HeartbeatInterval = 10 * time.Second
-	// stallTimeout is the silence after which a connection counts as dead.
-	stallTimeout = 4 * HeartbeatInterval
-	maxDataBytes = 64 << 10
+	// StallTimeout is the silence after which a connection counts as dead.
+	StallTimeout = 4 * HeartbeatInterval
+	maxDataBytes = 128 << 10
 )
 
 // Cursor passes a log to a sink and keeps its request at the first byte not yet passed, so that one
@@ -120,7 +139,7 @@ func (c *Cursor) Data(stream Stream, data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	return c.Sink.Data(stream, c.advance(stream, int64(len(data))), data)
+	return c.Sink.Data(stream, c.Advance(stream, int64(len(data))), data)
 }
 
 // Gap passes on that the next bytes of stream were not kept.
@@ -128,26 +147,32 @@ func (c *Cursor) Gap(stream Stream, length int64) error {
 	if length <= 0 {
 		return nil
 	}
-	return c.Sink.Gap(stream, c.advance(stream, length), length)
+	return c.Sink.Gap(stream, c.Advance(stream, length), length)
 }
 
-func (c *Cursor) advance(stream Stream, length int64) (from int64) {
-	from = c.Offset(stream)
-	*c.offsetOf(stream) += length
-	return from
+// NoteMasked passes on how many values have been masked in stream, if the request asks for that.
+func (c *Cursor) NoteMasked(stream Stream, count int64) error {
+	if !c.Masked || count <= 0 {
+		return nil
+	}
+	return c.Sink.Masked(stream, count)
 }
 
 // Consume passes on the frames of body, closes it, and returns FrameEnd or FrameCaughtUp. An error
 // is the sink's unless it is ErrCutOff.
 func (c *Cursor) Consume(body io.ReadCloser) (FrameKind, error) {
 	defer func() { _ = body.Close() }()
-	source := newStallReader(body)
+	return c.Read(newStallReader(body))
+}
+
+// Read is Consume for a source that may stay silent for any time.
+func (c *Cursor) Read(source io.Reader) (FrameKind, error) {
 	for {
 		frame, err := ReadFrame(source)
 		if err != nil {
 			return 0, fmt.Errorf("%w: %w", ErrCutOff, err)
 		}
-		if (frame.Kind == FrameData || frame.Kind == FrameGap) && !slices.Contains(c.Streams(), frame.Stream) {
+		if (frame.Kind == FrameData || frame.Kind == FrameGap || frame.Kind == FrameMasked) && !slices.Contains(c.Streams(), frame.Stream) {
 			return 0, fmt.Errorf("the log holds a frame of the stream %d, which was not asked for", frame.Stream)
 		}
 		if frame.Length > math.MaxInt64-c.Offset(frame.Stream) {
@@ -162,6 +187,8 @@ func (c *Cursor) Consume(body io.ReadCloser) (FrameKind, error) {
 			err = c.copyData(frame, source)
 		case FrameGap:
 			err = c.Gap(frame.Stream, frame.Length)
+		case FrameMasked:
+			err = c.NoteMasked(frame.Stream, frame.Length)
 		case FrameHeartbeat:
 		default:
 			err = fmt.Errorf("the log holds a frame of the unknown kind %d", frame.Kind)
@@ -196,11 +223,11 @@ type stallReader struct {
 }
 
 func newStallReader(body io.ReadCloser) stallReader {
-	return stallReader{body: body, timer: time.AfterFunc(stallTimeout, func() { _ = body.Close() })}
+	return stallReader{body: body, timer: time.AfterFunc(StallTimeout, func() { _ = body.Close() })}
 }
 
 func (r stallReader) Read(buffer []byte) (int, error) {
-	r.timer.Reset(stallTimeout)
+	r.timer.Reset(StallTimeout)
 	defer r.timer.Stop()
 	return r.body.Read(buffer)
 }

@@ -13,7 +13,15 @@ const (
 	FilesListPath = AgentFilesPath + "/list"
 	// FilesTarPath reads and writes what a directory holds, as a tar archive.
 	FilesTarPath = AgentFilesPath + "/tar"
+	// These change what is at a path.
+	FilesAppendPath = AgentFilesPath + "/append"
+	FilesMkdirPath  = AgentFilesPath + "/mkdir"
+	FilesMovePath   = AgentFilesPath + "/move"
+	FilesRemovePath = AgentFilesPath + "/remove"
 )
+
+// FileChangePaths need an agent that sends AttachHeader.
+var FileChangePaths = []string{FilesAppendPath, FilesMkdirPath, FilesMovePath, FilesRemovePath}
 
 // Query parameters of a files request.
 const (
@@ -26,6 +34,10 @@ const (
 	ParamSparse   = "sparse"
 	// ParamRunAs is another user to act as, as in a run's spec.
 	ParamRunAs = "runAs"
+	// ParamTo is the path that a move leads to.
+	ParamTo = "to"
+	// ParamRecursive, if true, removes a directory with all that it holds.
+	ParamRecursive = "recursive"
 	// ParamOffset and ParamLimit choose a page of a list that is sorted by name.
 	ParamOffset = "offset"
 	ParamLimit  = "limit"

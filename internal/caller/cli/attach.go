@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/commandrun/commandrun/api/v1alpha1"
+)
+
+type attachVerb struct {
+	*environment
+	stdin      bool
+	detachKeys detachKeys
+}
+
+func newAttach(env *environment) *cobra.Command {
+	verb := &attachVerb{environment: env}
+	command := &cobra.Command{
+		Use:   "attach RUN",
+		Short: "Take over a run's terminal, or feed its input, and end as its command does",
+		Long: "Take over a run's terminal, or feed its input, and end as its command does.\n" +
+			"Leaving does not cancel the command.",
+		Example: `  shell=$(kubectl cmdrun run --workspace dev --tty --detach)
+  kubectl cmdrun attach $shell`,
+		Args:              exactly(1, "the name of a run"),
+		ValidArgsFunction: env.cluster.completeNames(ownAPI, "commandruns"),
+		RunE:              verb.run,
+	}
+	command.Flags().BoolVarP(&verb.stdin, "stdin", "i", true, "Pass standard input on, if the run takes input")
+	verb.detachKeys.addFlag(command)
+	return command
+}
+
+func (v *attachVerb) run(command *cobra.Command, arguments []string) error {
+	ctx, left := command.Context(), make(chan struct{})
+	defer close(left)
+	runs, err := v.cluster.client()
+	if err != nil {
+		return err
+	}
+	defer runs.Close()
+	run, err := runs.Get(ctx, runName(arguments[0]))
+	if err != nil {
+		return err
+	}
+	stay := &attendance{environment: v.environment, runs: runs, status: newStatusLine(v.ErrOut)}
+	defer stay.status.close()
+	var input io.Reader
+	switch {
+	case run.Finished():
+		v.notify("run %s has ended, and takes no input; its result follows", run.Name)
+	case run.Spec.Input == "" && v.stdin && command.Flags().Changed("stdin"):
+		return fmt.Errorf("run %s takes no input: it has no spec.input", run.Name)
+	case !v.stdin || v.In == nil || run.Spec.Input == "":
+	case run.Spec.Input == v1alpha1.InputTerminal:
+		stay.terminal, input = newLocalTerminal(v.IOStreams, v.detachKeys), v.In
+		stay.terminal.detachesAtEnd = true
+	default:
+		input = pipedInput{Reader: v.In, interrupted: ctx, left: left}
+	}
+	return stay.attend(ctx, run, stay.options(input))
+}

@@ -1,0 +1,51 @@
+package attach
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/commandrun/commandrun/internal/wire/window"
+)
+
+// The agent's memory comes out of the commands' limit. So a stream may hold narrowBytes, and those that need more
+// share sharedBytes. Each gets at most half of what is left, so that the next gets some too.
+const narrowBytes, sharedBytes = 128 << 10, 24 << 20
+
+// buffer is the part of a stream that is on its way.
+type buffer struct {
+	window window.Window
+	// share is what it has taken of sharedBytes. That is mapped, because on the heap it would let half as much
+	// garbage gather, and would stay for minutes after the run.
+	share  int
+	mapped []byte
+}
+
+func (b *buffer) allowance() int { return max(b.share, narrowBytes) }
+
+func (b *buffer) tryWidening(pod *Pod, wanted int) {
+	if b.share > 0 {
+		return
+	}
+	pod.mutex.Lock()
+	defer pod.mutex.Unlock()
+	share := min(wanted, (sharedBytes-pod.shared)/2)
+	if share <= b.window.Len() || share <= narrowBytes {
+		return
+	}
+	if ring, err := unix.Mmap(-1, 0, share, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err == nil {
+		// A fork would have to copy its page tables.
+		_ = unix.Madvise(ring, unix.MADV_DONTFORK)
+		b.window.MoveTo(ring)
+		b.share, b.mapped, pod.shared = share, ring, pod.shared+share
+	}
+}
+
+// free must not be called while anything looks at the window's bytes.
+func (b *buffer) free(pod *Pod) {
+	if b.window.Free(); b.share == 0 {
+		return
+	}
+	_ = unix.Munmap(b.mapped) // It fails only for what is not mapped.
+	pod.mutex.Lock()
+	defer pod.mutex.Unlock()
+	b.share, b.mapped, pod.shared = 0, nil, pod.shared-b.share
+}

@@ -1,0 +1,11 @@
+//go:build !linux
+
+package bulk
+
+import "net"
+
+// wakeFor does nothing where lowering the mark may leave a reader asleep.
+func wakeFor(*net.TCPConn, int) (done bool) { return false }
+
+// EnlargePipe does nothing where pipes have one size.
+func EnlargePipe(uintptr, int) {}
