@@ -53,6 +53,7 @@ fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine 
 E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
 e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
 	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc
+	@hack/tools.sh tmux
 	@hack/release.sh
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
 

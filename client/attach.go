@@ -111,6 +111,12 @@ func (f *follower) newAttachment() *attachment {
 // stayConnected does not give up on an unavailable API while the command is still running. Between connections it
 // is the only one to use the attachment's request.
 func (f *follower) stayConnected(ctx context.Context, a *attachment) error {
+	// A request for a run that waits its turn would take its namespace's room from those that are running.
+	select {
+	case <-f.bound:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	for pace := (attempts{patience: logPatience}); ; {
 		query := a.request.Query()
 		query.Set(streamapi.ParamUID, string(f.run.UID))

@@ -12,6 +12,7 @@
 package client
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -24,6 +25,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"github.com/commandrun/commandrun/internal/version"
 	"github.com/commandrun/commandrun/internal/wire/bulk"
@@ -72,16 +74,19 @@ func New(config *rest.Config, namespace string) (*Client, error) {
 	return client, nil
 }
 
+// bulkDialer is shared, because client-go keeps a transport for each dialer that it has seen.
+var bulkDialer = &transport.DialHolder{Dial: bulk.Dialer((&net.Dialer{Timeout: defaultRequestTimeout}).DialContext)}
+
 func streamClient(config *rest.Config) (*http.Client, error) {
-	config = rest.CopyConfig(config)
-	if config.Transport == nil {
-		config.NextProtos = []string{"http/1.1"}
-		if config.Dial == nil {
-			config.Dial = (&net.Dialer{Timeout: defaultRequestTimeout}).DialContext
-		}
-		config.Dial = bulk.Dialer(config.Dial)
+	settings, err := config.TransportConfig()
+	if err != nil {
+		return nil, err
 	}
-	return rest.HTTPClientFor(config)
+	if settings.Transport == nil {
+		settings.TLS.NextProtos, settings.DialHolder = []string{"http/1.1"}, cmp.Or(settings.DialHolder, bulkDialer)
+	}
+	streams, err := transport.New(settings)
+	return &http.Client{Transport: streams}, err
 }
 
 // Namespace returns the namespace that the client works in.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +28,8 @@ type follower struct {
 	to *delivery
 	// isExact is set if an attachment's bytes differ from the log's wherever a value was masked.
 	isExact bool
+	// bound is closed once the run has a pod, or has ended without one.
+	bound chan struct{}
 	// finished is closed once result is set, which is nil if the wait has failed.
 	finished chan struct{}
 	result   *v1alpha1.CommandRun
@@ -35,20 +38,26 @@ type follower struct {
 }
 
 func (c *Client) waitWithStreams(ctx context.Context, run *v1alpha1.CommandRun, chosen options) (_ *v1alpha1.CommandRun, err error) {
-	f := &follower{client: c, run: run, chosen: chosen, finished: make(chan struct{})}
+	f := &follower{client: c, run: run, chosen: chosen, bound: make(chan struct{}), finished: make(chan struct{})}
 	f.isExact = chosen.wantsEveryByte() && (run.Spec.Output.IsUnmasked() || run.Spec.Input == v1alpha1.InputTerminal)
 	var asked streamapi.LogRequest
 	if chosen.log != nil {
 		if f.to, err = newDelivery(*chosen.log, true); err != nil {
 			return nil, err
 		}
-		asked = f.to.cursor.LogRequest
+		asked, f.to.missed.isExact = f.to.cursor.LogRequest, f.isExact
 	}
 	following, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	ended := make(chan error, 1)
 	go func() { ended <- f.follow(following, stop) }()
-	f.result, err = c.awaitResult(following, run, chosen.onUpdate)
+	noteBound := sync.OnceFunc(func() { close(f.bound) })
+	f.result, err = c.awaitResult(following, run, func(latest *v1alpha1.CommandRun) {
+		if latest.Status.PodName != "" || latest.Finished() {
+			noteBound()
+		}
+		chosen.onUpdate(latest)
+	})
 	close(f.finished)
 	if err != nil || f.to == nil || (f.logWillDo() && statuslog.Covers(f.result, asked)) {
 		stop(nil)
@@ -109,13 +118,16 @@ func (f *follower) complete(streamErr error) error {
 		return f.to.verdict(f.result, nil)
 	}
 	missed := f.to.missed
-	missed.Uncertainty = fmt.Sprintf("only an attached reader can get the rest, since values were masked in the log: %v", streamErr)
+	missed.Uncertainty = "the exact bytes are kept only for a reader that is attached; kubectl cmdrun logs has them masked"
+	if !apierrors.IsGone(streamErr) {
+		missed.Uncertainty += fmt.Sprintf(" (%v)", streamErr)
+	}
 	return &missed
 }
 
 // abandon cancels a command that would wait until its deadline for the rest of its input.
 func (f *follower) abandon(ctx context.Context, cause *InputError) error {
-	if !cause.isLocal || f.run.Spec.Input != v1alpha1.InputStream || ctx.Err() != nil {
+	if !cause.isLocal || f.run.Spec.Input != v1alpha1.InputStream {
 		return nil
 	}
 	if err := f.client.Cancel(ctx, f.run.Name); err != nil && !apierrors.IsNotFound(err) {

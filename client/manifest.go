@@ -48,18 +48,20 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 		run.Name = "run-" + randomSuffix()
 		return run, nil
 	}
-	// The stored spec has defaults filled in, so it cannot be compared with the next request's. That one may
-	// come without a pipe.
+	hash, err := hashOf(spec)
+	metav1.SetMetaDataAnnotation(&run.ObjectMeta, specHashAnnotation, hash)
+	return run, err
+}
+
+// hashOf stands for a spec as it was given: the stored one has defaults filled in. It leaves out a stream, since
+// the same command may be repeated without its pipe.
+func hashOf(spec v1alpha1.CommandRunSpec) (string, error) {
 	if spec.Input == v1alpha1.InputStream {
 		spec.Input = ""
 	}
 	encoded, err := json.Marshal(spec)
-	if err != nil {
-		return nil, err
-	}
 	hash := sha256.Sum256(encoded)
-	metav1.SetMetaDataAnnotation(&run.ObjectMeta, specHashAnnotation, hex.EncodeToString(hash[:16]))
-	return run, nil
+	return hex.EncodeToString(hash[:16]), err
 }
 
 // checkInput refuses what is too large to send, and what JSON would change on the way.

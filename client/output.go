@@ -41,7 +41,8 @@ type IncompleteOutputError struct {
 	// Uncertainty is set when more may be missing, and says why.
 	Uncertainty string
 	// Cause is why the log could not be read, if it could not.
-	Cause error
+	Cause   error
+	isExact bool
 }
 
 func (e *IncompleteOutputError) Error() string {
@@ -52,10 +53,13 @@ func (e *IncompleteOutputError) Error() string {
 	if e.StderrBytes > 0 {
 		facts = append(facts, fmt.Sprintf("%d bytes of stderr are missing", e.StderrBytes))
 	}
-	if e.Cause != nil {
+	switch {
+	case e.Cause != nil:
 		facts = append(facts, "only the status could be read: "+e.Cause.Error())
-	} else if len(facts) > 0 {
-		facts = append(facts, "beyond what an attached reader has yet to get, the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
+	case len(facts) > 0 && e.isExact:
+		facts = append(facts, "while no reader is attached, the pod keeps the last 128 KiB of a terminal or of unmasked output")
+	case len(facts) > 0:
+		facts = append(facts, "while no reader is attached, the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
 	}
 	if e.Uncertainty != "" {
 		facts = append(facts, e.Uncertainty)

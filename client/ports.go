@@ -128,7 +128,7 @@ func (p *Ports) ask(ctx context.Context, conn *socket.Conn, port uint16) error {
 	if err == nil {
 		answer, _, err = conn.Receive()
 	}
-	switch _, isRefusal := errors.AsType[*socket.Failure](err); {
+	switch _, isRefusal := errors.AsType[*socket.FailureError](err); {
 	case !keepOpen():
 		return context.Cause(ctx)
 	case isRefusal:

@@ -68,7 +68,7 @@ func (c *Client) send(request *http.Request, to target) (*http.Response, error) 
 		}
 		missing = ErrStreamsOff
 	}
-	response, err := transport.Do(request)
+	response, err := transport.Do(request) //nolint:gosec // The address is the caller's own API server.
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,10 +89,19 @@ func (c *Client) create(ctx context.Context, request *v1alpha1.CommandRun, chose
 
 func (c *Client) findExisting(ctx context.Context, request *v1alpha1.CommandRun) (*v1alpha1.CommandRun, error) {
 	existing, err := c.Get(ctx, request.Name)
-	if err == nil && existing.Annotations[specHashAnnotation] != request.Annotations[specHashAnnotation] {
-		return nil, fmt.Errorf("%s: %w", request.Name, ErrNameTaken)
+	if err != nil {
+		return nil, err
 	}
-	return existing, err
+	spec := request.Spec
+	if existing.Spec.Input == v1alpha1.InputStream {
+		spec.Stdin = ""
+	}
+	hash, err := hashOf(spec)
+	// A run without a name of the caller's has no hash, and can only be this call's own.
+	if _, isNamed := request.Annotations[specHashAnnotation]; isNamed && existing.Annotations[specHashAnnotation] != hash {
+		return nil, cmp.Or(err, fmt.Errorf("%s: %w", request.Name, ErrNameTaken))
+	}
+	return existing, nil
 }
 
 // Wait returns run once it has finished. All waits for one client's runs share one watch, which

@@ -48,6 +48,7 @@ var _ = Describe("the schema", func() {
 		Entry("an idle time that Go cannot hold", "CommandWorkspace", "{image: a, deleteAfterIdleSeconds: 9999999999}", "deleteAfterIdleSeconds"),
 		Entry("too large a cap", "CommandRun", "{script: a, image: a, output: {maxBytes: 262145}}", "maxBytes"),
 		Entry("too much input, in bytes", "CommandRun", "{image: a, script: a, stdin: "+strings.Repeat("€", 70_000)+"}", "192 KiB"),
+		Entry("two inputs", "CommandRun", "{image: a, script: a, stdin: a, input: Stream}", "not both"),
 		Entry("too much in all", "CommandRun", "{image: a, command: ["+long+"], env: [{name: A, value: "+long+"}]}", "command, script, stdin and env"),
 		Entry("= in a variable's name", "CommandRun", "{script: a, image: a, env: [{name: 'A=B'}]}", "spec.env[0].name"),
 		Entry("a value and a source", "CommandRun", "{script: a, image: a, env: [{name: A, value: a, valueFrom: {secretKeyRef: {name: a, key: a}}}]}", "not both"),
@@ -76,7 +77,7 @@ var _ = Describe("the schema", func() {
 	It("lets no field of a run change or appear, but cancel and the TTL", func() {
 		changes := map[string]string{
 			"command": `["b"]`, "script": `"b"`, "image": `"b"`, "podTemplateName": `"b"`, "poolName": `"b"`, "workspaceName": `"b"`,
-			"resources": `{"limits": {"cpu": 1}}`, "network": `"None"`, "runAs": `"root"`, "env": `[{"name": "B"}]`, "workingDir": `"b"`, "stdin": `"b"`,
+			"resources": `{"limits": {"cpu": 1}}`, "network": `"None"`, "runAs": `"root"`, "env": `[{"name": "B"}]`, "workingDir": `"b"`, "stdin": `"b"`, "input": `"Stream"`,
 			"timeoutSeconds": "9", "idleTimeoutSeconds": "9", "startTimeoutSeconds": "9", "terminationGracePeriodSeconds": "9",
 			"backgroundProcessPolicy": `"Kill"`, "output": `{"maxBytes": 9}`, "diagnostics": `"Sample"`, "cancel": "false",
 		}

@@ -29,7 +29,7 @@ var _ = Describe("a workspace", func() {
 			`{image: "local:1", workingDir: src/app, env: [{name: A, value: a}, {name: B, value: b}, {name: S, valueFrom: {secretKeyRef: {name: s, key: key}}}]}`))
 		spec := kit.In(workspace, "echo $A $B $S ${PWD#*/workspace}")
 		spec.Env = []v1alpha1.EnvVar{{Name: "B", Value: "own"}}
-		Expect(ns.Run(spec)).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", BeEmpty())))
+		Expect(ns.Run(spec)).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", ConsistOf(ContainSubstring("masked")))))
 		before := ns.Run(spec).Status.AgentID
 		kubelet.Kill(workspace.Status.PodUID, "Error")
 		var run *v1alpha1.CommandRun
@@ -37,8 +37,8 @@ var _ = Describe("a workspace", func() {
 			run = ns.Run(spec)
 			return run.Status.AgentID
 		}).ShouldNot(Equal(before))
-		Expect(run).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", ConsistOf(ContainSubstring("was replaced")))))
-		Expect(ns.Run(spec).Status.Notices).To(BeEmpty())
+		Expect(run).To(And(kit.Print("a own *** /src/app\n"), HaveField("Status.Notices", ConsistOf(ContainSubstring("masked"), ContainSubstring("was replaced")))))
+		Expect(ns.Run(spec).Status.Notices).To(ConsistOf(ContainSubstring("masked")))
 	})
 
 	It("may come after its run, and keeps files and background processes between runs", func() {

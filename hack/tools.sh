@@ -2,7 +2,7 @@
 # Puts pinned programs into bin/tools. It needs no root.
 #
 #   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, mypy,
-#                      python3 or node; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
+#                      python3, node or tmux; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
 source "$(dirname "$0")/lib.sh"
 
 BIN=$ROOT/bin/tools
@@ -52,7 +52,7 @@ standalone() { # standalone NAME CONDA_PACKAGE GO_PACKAGE
 # The machine's own will do.
 interpreter() { # interpreter NAME CONDA_PACKAGE
   ! have "$1" || return 0
-  use_conda || die "the tests run scripts with $1: install it"
+  use_conda || die "the tests need $1: install it"
   standalone "$1" "$2" ""
 }
 
@@ -76,6 +76,7 @@ for name; do
     mypy) python_tool mypy 2.3.0 ;;
     python3) interpreter python3 python=3.13 ;;
     node) interpreter node nodejs=22 ;;
+    tmux) interpreter tmux tmux ;;
     runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;
     *) go_tool "$name" ;;
   esac

@@ -50,7 +50,7 @@ network:
   # Public ranges that the cluster itself uses, which `network: Public` denies.
   clusterCIDRs: []
 
-# The aggregated API for live output and files. Runs and their status work without it.
+# The aggregated API for live input and output, signals, files and ports. Runs and their status work without it.
 streams:
   enabled: true
 

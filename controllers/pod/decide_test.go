@@ -41,6 +41,8 @@ var _ = Describe("a runner pod", func() {
 		running   change = func(f *podFacts) { f.running = true }
 		awaited   change = func(f *podFacts) { f.awaited = true }
 		retired   change = func(f *podFacts) { f.view.Status.Retired = true }
+		beingRead change = func(f *podFacts) { f.view.Status.BeingRead = true }
+		notAsked  change = func(f *podFacts) { f.view = sessions.View{} }
 		retains   change = func(f *podFacts) { f.retention = time.Hour }
 		workspace change = func(f *podFacts) { f.workspace = &objects.Workspace{} }
 		another   change = func(f *podFacts) { f.workspace.Status.PodUID = "another" }
@@ -75,6 +77,9 @@ var _ = Describe("a runner pod", func() {
 		Entry("deleted when its run is gone", runnerpod.RoleRun, "deleted"),
 		Entry("deleted when its run has finished", runnerpod.RoleRun, "deleted", finished(0)),
 		Entry("kept for its run's full output", runnerpod.RoleRun, "kept", finished(time.Minute), retains),
+		Entry("kept for a reader", runnerpod.RoleRun, "kept", finished(time.Minute), beingRead),
+		Entry("kept until its agent has been asked about readers", runnerpod.RoleRun, "kept", finished(time.Minute), notAsked),
+		Entry("deleted after an hour of reading", runnerpod.RoleRun, "deleted", finished(61*time.Minute), beingRead),
 		Entry("kept by its pool", runnerpod.RolePool, "kept"),
 		Entry("retired before its pool's release deletes it", runnerpod.RolePool, "retired", released(0)),
 		Entry("deleted once its agent agrees", runnerpod.RolePool, "deleted", released(0), retired),

@@ -23,6 +23,7 @@ import (
 var attachScenarios = []scenario{
 	{"pipe-in", 5, inWorkspace(debian, pipeIn)},
 	{"pipe-out", 5, inWorkspace(debian, pipeOut)},
+	{"pipe-both", 2, inWorkspace(debian, pipeBoth)},
 	{"pipe-small", 30, inWorkspace(debian, pipeSmall)},
 	{"key-echo", 10, inWorkspace(debian, keyEcho)},
 	{"port-forward", 10, inWorkspace(debian, forwardedRequests)},
@@ -65,18 +66,51 @@ func pipeIn(ctx context.Context, w *workspace) ([]comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	input := func() io.Reader {
-		var parts []io.Reader
-		for range corpusPerGiB {
-			parts = append(parts, strings.NewReader(corpus))
-		}
-		return io.MultiReader(parts...)
-	}
+	input := repeated{text: corpus, times: corpusPerGiB}.reader
 	checksum, err := local([]string{"cksum"}).reading(input).output(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return w.withInput(ctx, "1 GiB through stdin", fasterBy(2), []string{"cksum"}, input, checksum)
+}
+
+func (r repeated) reader() io.Reader {
+	var parts []io.Reader
+	for range r.times {
+		parts = append(parts, strings.NewReader(r.text))
+	}
+	return io.MultiReader(parts...)
+}
+
+// pausing stops for a second halfway, so that every buffer on the way fills.
+type pausing struct {
+	io.Writer
+	left int64
+}
+
+func (p *pausing) Write(data []byte) (int, error) {
+	if p.left > 0 && p.left <= int64(len(data)) {
+		time.Sleep(time.Second)
+	}
+	p.left -= int64(len(data))
+	return p.Writer.Write(data)
+}
+
+func pipeBoth(ctx context.Context, w *workspace) ([]comparison, error) {
+	const work = "2 GiB through cat, with a pause"
+	stream := repeated{text: newCorpus(), times: 2 * corpusPerGiB}
+	through := func(cat command) action {
+		return command(func(ctx context.Context, _ io.Reader, stdout io.Writer) error {
+			return cat(ctx, stream.reader(), &pausing{stdout, stream.length() / 2})
+		}).streams(stream)
+	}
+	results, err := w.compare(ctx, work, reportOnly,
+		timed(pluginRunName, through(w.pluginRun([]string{"cat"}, "--timeout", "2m"))),
+		timed(kubectlExecName, through(w.kubectl(w.execArguments("-i", []string{"cat"})...))))
+	if err != nil {
+		return nil, err
+	}
+	return w.withAgentMemory(ctx, work, results)
 }
 
 func pipeSmall(ctx context.Context, w *workspace) ([]comparison, error) {

@@ -87,11 +87,15 @@ func (d drain) measure(ctx context.Context, w *workspace) ([]comparison, error) 
 	if err != nil {
 		return nil, err
 	}
+	return w.withAgentMemory(ctx, d.work, results)
+}
+
+func (w *workspace) withAgentMemory(ctx context.Context, work string, results []comparison) ([]comparison, error) {
 	peak, err := w.agentPeakMemory(ctx)
 	if err != nil {
 		return results, err
 	}
-	return append(results, comparison{d.work, under(agentMemory, bytesInMiB), []series{{"the agent's peak memory", bytesInMiB, []float64{peak}}}}), nil
+	return append(results, comparison{work, under(agentMemory, bytesInMiB), []series{{"the agent's peak memory", bytesInMiB, []float64{peak}}}}), nil
 }
 
 func (d drain) captured(ctx context.Context, w *workspace, producer string, printed repeated) (action, error) {

@@ -21,7 +21,7 @@ const PodName = "runner"
 
 const pollInterval = 2 * time.Millisecond
 
-// agent serves the logs of Commands, and real files.
+// agent serves the logs of Commands, and real files. Like that of an earlier release, it has no attachments.
 type agent struct {
 	server   *httptest.Server
 	commands sync.Map
@@ -51,6 +51,10 @@ func (a *agent) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (a *agent) serveRun(response http.ResponseWriter, request *http.Request) {
+	if request.PathValue("what") == "attach" {
+		http.NotFound(response, request)
+		return
+	}
 	held, _ := a.commands.Load(request.PathValue("uid"))
 	command, ok := held.(*Command)
 	if !ok {
@@ -84,6 +88,8 @@ func (f frameSink) Data(stream streamapi.Stream, _ int64, data []byte) error {
 	_, err := f.response.Write(append(header.Append(nil), data...))
 	return err
 }
+
+func (frameSink) Masked(streamapi.Stream, int64) error { return nil }
 
 func (f frameSink) Gap(stream streamapi.Stream, _, length int64) error {
 	_, err := f.response.Write(streamapi.Frame{Kind: streamapi.FrameGap, Stream: stream, Length: length}.Append(nil))

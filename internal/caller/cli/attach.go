@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +28,7 @@ func newAttach(env *environment) *cobra.Command {
 		ValidArgsFunction: env.cluster.completeNames(ownAPI, "commandruns"),
 		RunE:              verb.run,
 	}
-	command.Flags().BoolVarP(&verb.stdin, "stdin", "i", true, "Pass standard input on, if the run takes input")
+	command.Flags().BoolVarP(&verb.stdin, "stdin", "i", true, "Pass standard input on, if the run takes input and that is not the null device")
 	verb.detachKeys.addFlag(command)
 	return command
 }
@@ -47,16 +47,19 @@ func (v *attachVerb) run(command *cobra.Command, arguments []string) error {
 	}
 	stay := &attendance{environment: v.environment, runs: runs, status: newStatusLine(v.ErrOut)}
 	defer stay.status.close()
-	var input io.Reader
-	switch {
-	case run.Finished():
-		v.notify("run %s has ended, and takes no input; its result follows", run.Name)
-	case run.Spec.Input == "" && v.stdin && command.Flags().Changed("stdin"):
-		return fmt.Errorf("run %s takes no input: it has no spec.input", run.Name)
-	case !v.stdin || v.In == nil || run.Spec.Input == "":
-	case run.Spec.Input == v1alpha1.InputTerminal:
-		stay.terminal, input = newLocalTerminal(v.IOStreams, v.detachKeys), v.In
+	if run.Spec.Input == v1alpha1.InputTerminal {
+		stay.terminal = newLocalTerminal(v.IOStreams, v.detachKeys)
 		stay.terminal.detachesAtEnd = true
+	}
+	var input io.Reader
+	// The null device would end a run's input for good, and is what a script has that only wants to watch.
+	keyboard, _ := v.In.(*os.File)
+	switch offered := v.stdin && (isPiped(v.In) || command.Flags().Changed("stdin")); {
+	case offered && (run.Finished() || run.Spec.Input == ""):
+		v.notify("run %s takes no input, so none is sent; --stdin=false leaves this out", run.Name)
+	case run.Finished() || run.Spec.Input == "" || !v.stdin || (!offered && ifTerminal(keyboard) == nil):
+	case stay.terminal != nil:
+		input = v.In
 	default:
 		input = pipedInput{Reader: v.In, interrupted: ctx, left: left}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/commandrun/commandrun/client"
 	"github.com/commandrun/commandrun/internal/backoff"
 	"github.com/commandrun/commandrun/internal/wire/bulk"
+	"github.com/commandrun/commandrun/internal/wire/socket"
 )
 
 // cancelPatience is how long after its grace period a canceled run's result may take.
@@ -49,10 +50,12 @@ func (a *attendance) options(input io.Reader) []client.Option {
 	}
 	if a.format == "" {
 		log := a.logOptions(a.status)
-		log.Lossless = true
+		if log.Lossless = true; a.terminal != nil {
+			log.Stdout = io.MultiWriter(log.Stdout, &a.terminal.modes)
+		}
 		options = append(options, client.WithLog(log))
 	}
-	if a.terminal != nil {
+	if a.terminal != nil && input != nil {
 		return append(options, client.WithTerminal(a.terminal.connect(input, a.status.close)))
 	}
 	return append(options, client.WithInput(input))
@@ -72,7 +75,7 @@ func (a *attendance) attend(interrupted context.Context, run *v1alpha1.CommandRu
 	})()
 	finished, err := a.runs.Wait(ctx, run, options...)
 	a.status.close()
-	a.terminal.restore(finished == nil)
+	a.terminal.restore()
 	if finished == nil {
 		return a.leave(interrupted, run, err)
 	}
@@ -100,6 +103,7 @@ func (a *attendance) cancel(ctx context.Context, run *v1alpha1.CommandRun) error
 
 // leave stops a command of its own whose output has nowhere to go, as SIGPIPE would a local one.
 func (a *attendance) leave(interrupted context.Context, run *v1alpha1.CommandRun, cause error) error {
+	var dismissal *socket.FailureError
 	_, isExit := errors.AsType[exitError](cause)
 	switch {
 	case errors.Is(cause, errCancelUnconfirmed):
@@ -108,6 +112,8 @@ func (a *attendance) leave(interrupted context.Context, run *v1alpha1.CommandRun
 	case errors.Is(cause, errDetached) || isExit:
 		a.notify("detached; to come back: kubectl cmdrun attach -n %s %s", run.Namespace, run.Name)
 		return context.Cause(interrupted)
+	case a.terminal != nil && errors.As(cause, &dismissal):
+		return fmt.Errorf("detached: %w", dismissal)
 	case errors.Is(cause, client.ErrDeleted) || errors.Is(cause, client.ErrNoManager):
 		return cause
 	case isLocalError(cause) && (!a.isOwn || a.terminal.isLost() || a.runs.Cancel(context.WithoutCancel(interrupted), run.Name) == nil):

@@ -76,6 +76,7 @@ func (v *logsVerb) narrow(options client.LogOptions) client.LogOptions {
 // logOptions marks each gap on stderr, where it changes no byte of a redirected stdout.
 func (e *environment) logOptions(status *statusLine) client.LogOptions {
 	stderr := status.above(e.ErrOut)
+	e.beforeNotice = status.endLine
 	return client.LogOptions{Stdout: status.above(e.Out), Stderr: stderr, OnGap: func(gap client.Gap) error {
 		_, err := fmt.Fprintf(stderr, "\ncmdrun: %d bytes of %s are missing at offset %d\n", gap.Length, gap.Stream, gap.Offset)
 		return err

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 type portForwardVerb struct {
@@ -119,6 +120,9 @@ func parsePorts(pair string) (local string, remote uint16, _ error) {
 	port, err := strconv.ParseUint(far, 10, 16)
 	if localErr != nil || err != nil || port == 0 {
 		return "", 0, fmt.Errorf("%q is not LOCAL:REMOTE, :REMOTE or PORT, with ports from 1 to 65535", pair)
+	}
+	if port == podlayout.Port {
+		return "", 0, fmt.Errorf("port %d is the agent's own, and is not forwarded", port)
 	}
 	return local, uint16(port), nil
 }

@@ -28,6 +28,8 @@ func (e exitError) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 type environment struct {
 	genericiooptions.IOStreams
 	cluster cluster
+	// beforeNotice, if set, ends a line of output that a message would join.
+	beforeNotice func()
 }
 
 // Main runs the command line, which begins with the program's name, and returns the exit code.
@@ -81,6 +83,9 @@ func newRoot(env *environment) *cobra.Command {
 
 // notify writes a message of our own, which may quote text from a pod.
 func (e *environment) notify(format string, arguments ...any) {
+	if e.beforeNotice != nil {
+		e.beforeNotice()
+	}
 	notifyTo(e.ErrOut, fmt.Sprintf(format, arguments...))
 }
 

@@ -67,7 +67,11 @@ func (v *runVerb) run(command *cobra.Command, argv []string) error {
 	if err != nil {
 		return err
 	}
-	options := []client.Option{client.WithName(v.name), client.WithLabels(v.labels)}
+	options := []client.Option{client.WithName(v.name), client.WithLabels(v.labels), client.OnExisting(func(run *v1alpha1.CommandRun) {
+		if run.Spec.Input == v1alpha1.InputStream && v.wantsStdin(command) {
+			v.notify("run %s exists already. If it has had an input, this one is neither sent nor compared with that", run.Name)
+		}
+	})}
 	if v.dryRun == dryRunClient {
 		return v.printManifest(spec, options)
 	}
@@ -117,11 +121,7 @@ func (v *runVerb) startAndAttend(command *cobra.Command, runs *client.Client, sp
 			input = pipedInput{Reader: v.In, interrupted: ctx, left: left}
 		}
 	}
-	options = append(append(options, stay.options(input)...), client.OnExisting(func(run *v1alpha1.CommandRun) {
-		if run.Spec.Input == v1alpha1.InputStream && input != nil {
-			v.notify("run %s exists already, and its result follows. If it has had an input, this one is neither sent nor compared with that", run.Name)
-		}
-	}))
+	options = append(options, stay.options(input)...)
 	run, err := start(ctx, runs, spec, options)
 	if err != nil {
 		return err

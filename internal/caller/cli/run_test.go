@@ -122,8 +122,32 @@ var _ = Describe("run", func() {
 		Expect(stage.Runs()).To(BeEmpty())
 	})
 
-	It("refuses endless stdin at its limit", func() {
-		Expect(plugin().reading(endless{}).run("run", "-w", "dev", "cat")).To(failWith("192 KiB"))
+	When("it cannot attach", func() {
+		BeforeEach(func() { stage.Inject(clustertest.StreamsOff) })
+
+		It("stores small text", func() {
+			stage.Serve(func(command *clustertest.Command) { command.Print(command.Run.Spec.Stdin).Exit(0) })
+			Expect(plugin().reading(strings.NewReader("text")).run("run", "-w", "dev", "cat")).To(And(HaveField("Code", 0), HaveField("Stdout", "text")))
+			Expect(stage.Runs()).To(ConsistOf(HaveField("Spec.Input", BeEmpty())))
+		})
+
+		It("refuses endless stdin at its limit, and says why it is not streamed", func() {
+			Expect(plugin().reading(endless{}).run("run", "-w", "dev", "cat")).To(And(failWith("192 KiB"), failWith("switched off")))
+		})
+
+		DescribeTable("starts nothing that needs an attachment",
+			func(flag string) {
+				Expect(plugin().run("run", "-w", "dev", flag, "cat")).To(failWith("need an attachment"))
+				Expect(stage.Runs()).To(BeEmpty())
+			},
+			Entry(nil, "--tty"), Entry(nil, "--no-mask"),
+		)
+	})
+
+	It("gives a terminal a shell and a working day", func() {
+		Expect(plugin().run("run", "-w", "dev", "-t", "-d")).To(HaveField("Code", 0))
+		Expect(stage.Runs()).To(ConsistOf(HaveField("Spec", And(
+			HaveField("Input", v1alpha1.InputTerminal), HaveField("TimeoutSeconds", int32(28800)), HaveField("Script", ContainSubstring("BASH"))))))
 	})
 
 	DescribeTable("names the cause of a bad command line",
@@ -144,6 +168,9 @@ var _ = Describe("run", func() {
 		Entry(nil, "--image a --memory 512m true", "512Mi"),
 		Entry(nil, "-w dev -e HOME true", "NAME=VALUE"),
 		Entry(nil, "-w dev -o wide true", "json, yaml"),
+		Entry(nil, "-w dev -t -o json true", "neither --tty nor --no-mask"),
+		Entry(nil, "-w dev -t -f -", "give the script as a file"),
+		Entry(nil, "-w dev -t --detach-keys ctrl-what", "ctrl-what"),
 		Entry(nil, "-w dev -f nothing.sh", "no such file"),
 		Entry(nil, "-w dev -f empty.sh", "is empty"),
 		Entry(nil, "-w dev -f utf16.sh", "save it as UTF-8"),
@@ -249,6 +276,11 @@ var _ = Describe("doctor", func() {
 		Expect(plugin().run("doctor")).To(And(HaveField("Code", 1), HaveField("Stdout", ContainSubstring("helm install"))))
 	})
 })
+
+var _ = DescribeTable("port-forward names a bad pair of ports",
+	func(pair string) { Expect(plugin().run("port-forward", "dev", pair)).To(failWith("from 1 to 65535")) },
+	Entry(nil, "80:"), Entry(nil, "http"), Entry(nil, "70000:80"), Entry(nil, "1:2:3"), Entry(nil, "0"),
+)
 
 var _ = Describe("mcp", func() {
 	It("does not take tokens in the clear beyond loopback", func() {

@@ -115,6 +115,15 @@ func (l *statusLine) close() {
 	l.erase()
 }
 
+func (l *statusLine) endLine() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.midLine {
+		l.midLine = false
+		_, _ = fmt.Fprintln(l.terminal)
+	}
+}
+
 // above returns a writer that makes way for what it writes.
 func (l *statusLine) above(out io.Writer) io.Writer {
 	if file, _ := out.(*os.File); l.terminal == nil || ifTerminal(file) == nil {

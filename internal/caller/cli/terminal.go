@@ -12,11 +12,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/wire/screen"
 )
-
-// plainScreen undoes what a program that is left running may have switched on: its own screen, colours, a
-// hidden cursor, other codes for the arrow keys, bracketed paste and the mouse.
-const plainScreen = "\x1b[?1047l\x1b[0m\x1b[?25h\x1b[?1l\x1b>\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\r\n"
 
 var errDetached = errors.New("detached")
 
@@ -43,12 +40,14 @@ func (*detachKeys) Type() string     { return "keys" }
 
 // localTerminal is the plugin's end of a run's terminal. Its own input and output may be anything.
 type localTerminal struct {
-	// keyboard and screen are nil unless they are terminals.
-	keyboard, screen *os.File
+	// keyboard and window are nil unless they are terminals.
+	keyboard, window *os.File
 	detachKeys       []byte
 	// detachesAtEnd keeps the end of a pipe from ending someone's shell.
 	detachesAtEnd bool
 	stopResizing  func()
+	// modes are those that the command has switched the screen into.
+	modes screen.Modes
 
 	mutex  sync.Mutex
 	cooked *term.State
@@ -65,7 +64,7 @@ func ifTerminal(file *os.File) *os.File {
 func newLocalTerminal(streams genericiooptions.IOStreams, detach detachKeys) *localTerminal {
 	in, _ := streams.In.(*os.File)
 	out, _ := streams.Out.(*os.File)
-	return &localTerminal{keyboard: ifTerminal(in), screen: ifTerminal(out), detachKeys: detach.bytes}
+	return &localTerminal{keyboard: ifTerminal(in), window: ifTerminal(out), detachKeys: detach.bytes, stopResizing: func() {}}
 }
 
 // connect leaves the terminal as it is until the command is there, so that Ctrl-C still cancels the wait for its pod.
@@ -93,7 +92,7 @@ func (t *localTerminal) connect(input io.Reader, onAttach func()) client.Termina
 }
 
 func (t *localTerminal) size() (size client.TerminalSize) {
-	for _, file := range []*os.File{t.screen, t.keyboard} {
+	for _, file := range []*os.File{t.window, t.keyboard} {
 		if columns, rows, err := term.GetSize(int(file.Fd())); err == nil {
 			return client.TerminalSize{Columns: uint16(columns), Rows: uint16(rows)}
 		}
@@ -101,26 +100,26 @@ func (t *localTerminal) size() (size client.TerminalSize) {
 	return size
 }
 
-// restore does nothing for a nil terminal.
-func (t *localTerminal) restore(stillRuns bool) {
+// restore also undoes what a command that was left, or killed, has switched on. It does nothing for a nil terminal.
+func (t *localTerminal) restore() {
 	if t == nil {
 		return
 	}
 	t.stopResizing()
+	if t.window != nil {
+		const plainColours = "\x1b[0m"
+		_, _ = io.WriteString(t.window, t.modes.Leave()+plainColours)
+	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if t.cooked == nil {
-		return
+	if t.cooked != nil {
+		_ = term.Restore(int(t.keyboard.Fd()), t.cooked)
 	}
-	if stillRuns && t.screen != nil {
-		_, _ = io.WriteString(t.screen, plainScreen)
-	}
-	_ = term.Restore(int(t.keyboard.Fd()), t.cooked)
 }
 
 // isLost reports whether the window has been closed, or the connection to this machine lost.
 func (t *localTerminal) isLost() bool {
-	return t != nil && t.screen != nil && ifTerminal(t.screen) == nil
+	return t != nil && t.window != nil && ifTerminal(t.window) == nil
 }
 
 type keyReader struct {

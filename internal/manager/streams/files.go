@@ -24,6 +24,9 @@ func (b backend) serveFiles(response http.ResponseWriter, request *http.Request)
 	if !slices.Contains(fileEndpoints, endpoint) {
 		return newFailure(http.StatusNotFound, key.Name, "a workspace's proxy serves files, and below that stat, list, tar, append, mkdir, move and remove")
 	}
+	if !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPost}, request.Method) {
+		return newFailure(http.StatusMethodNotAllowed, key.Name, "files are read with GET, and changed with PUT or POST: to remove one, use files/remove")
+	}
 	agent, err := b.awaitWorkspace(request.Context(), key)
 	if err == nil && !agent.knowsAttach && slices.Contains(streamapi.FileChangePaths, endpoint) {
 		err = earlierAgent(key.Name)

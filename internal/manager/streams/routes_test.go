@@ -48,6 +48,11 @@ func (t transcript) Gap(_ streamapi.Stream, _, length int64) error {
 	return err
 }
 
+func (t transcript) Masked(_ streamapi.Stream, count int64) error {
+	_, err := fmt.Fprintf(t, "<%d masked>", count)
+	return err
+}
+
 func readLog(query string, to io.Writer) {
 	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body) //nolint:bodyclose // Consume closes it.
 	_, _ = io.WriteString(to, map[streamapi.FrameKind]string{0: "<cut>", streamapi.FrameEnd: "<end>", streamapi.FrameCaughtUp: "<caught up>"}[last])
@@ -133,6 +138,8 @@ var _ = Describe("A run", func() {
 		Entry("for an earlier run of that name", "run/log?uid=earlier", 404, "another object has its name"),
 		Entry("with a negative offset", "run/log?stdoutOffset=-1", 400, "stdoutOffset must be a number"),
 		Entry("with an unknown stream", "run/log?stream=both", 400, "stdout or stderr"),
+		Entry("to attach without a WebSocket", "run/attach?caller=a", 400, "only as a WebSocket"),
+		Entry("to attach without a name", "run/attach", 400, "caller must be"),
 		Entry("with a bad follow", "run/log?follow=yes", 400, "true or false"),
 	)
 })
@@ -204,6 +211,13 @@ var _ = Describe("A workspace", func() {
 		for range 20 {
 			Expect(ask("PUT", file, "")).To(HaveHTTPStatus(http.StatusNoContent))
 		}
+	})
+
+	It("says that its agent is of an earlier release, which would ignore or misread a request", func() {
+		refusal := And(HaveHTTPStatus(http.StatusNotImplemented), HaveHTTPBody(ContainSubstring("needs a new pod")))
+		Expect(ask("PUT", "commandworkspaces/dev/proxy/files/append?path=log", "line")).To(refusal)
+		Expect(ask("GET", "commandruns/run/attach?check=true&workspace=dev", "")).To(refusal)
+		Expect(ask("GET", "commandruns/run/attach?check=true&workspace=later", "")).To(HaveHTTPStatus(http.StatusNoContent))
 	})
 
 	DescribeTable("opens nothing else of its agent",

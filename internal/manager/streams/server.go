@@ -188,9 +188,7 @@ func Routes(serving context.Context, options Options) http.Handler {
 	mux.Handle("GET "+run+"/attach", until(serving, cluster.admit(cluster.serveAttach)))
 	mux.Handle("POST "+run+"/signal", cluster.admit(cluster.serveSignal))
 	mux.Handle("GET "+workspace+"/portforward", until(serving, cluster.admit(cluster.servePorts)))
-	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost} {
-		mux.Handle(method+" "+workspace+"/proxy/{endpoint...}", cluster.admit(cluster.serveFiles))
-	}
+	mux.Handle(workspace+"/proxy/{endpoint...}", cluster.admit(cluster.serveFiles))
 	return mux
 }
 

@@ -40,8 +40,8 @@ func (h *Hub) takeInput(data []byte) error {
 	if in.window.End() >= narrowBytes {
 		in.tryWidening(h.pod, wideInputBytes)
 	}
-	if h.Stdout.screen != nil {
-		h.Stdout.screen.noteTyped(data)
+	if h.Stdout.masker != nil {
+		h.Stdout.masker.noteTyped(data)
 	}
 	return nil
 }

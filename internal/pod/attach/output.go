@@ -7,15 +7,16 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/spool"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/capture"
+	"github.com/commandrun/commandrun/internal/wire/screen"
 	"github.com/commandrun/commandrun/internal/wire/socket"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 const (
-// graceBytes is room for what a command's last processes, such as a tee, still pass on when it has ended.
-graceBytes = 256 << 10
-// lastBytes of a stream's share are kept free for that, and for what is in its pipe then.
-lastBytes = graceBytes + 320<<10
+	// graceBytes is room for what a command's last processes, such as a tee, still pass on when it has ended.
+	graceBytes = 256 << 10
+	// lastBytes of a stream's share are kept free for that, and for what is in its pipe then.
+	lastBytes = graceBytes + 320<<10
 )
 
 // Output is one stream as attached readers get it. Masked output comes from the log, and is held in memory
@@ -26,8 +27,9 @@ type Output struct {
 	stalled atomic.Bool
 	// log is nil unless it holds the same bytes.
 	log *spool.Spool
-	// screen is set for a terminal that is masked.
-	screen *screenMasker
+	// modes are set for a terminal, and masker too if that is masked.
+	modes  *screen.Modes
+	masker *screenMasker
 
 	buffer
 	grace    int
@@ -38,10 +40,13 @@ type Output struct {
 
 func newOutput(hub *Hub, stream streamapi.Stream, log *spool.Spool) *Output {
 	o := &Output{hub: hub, stream: stream}
+	if hub.isTerminal() {
+		o.modes = &screen.Modes{}
+	}
 	switch {
 	case hub.order.GetUnmasked():
 	case hub.isTerminal():
-		o.screen = &screenMasker{hub: hub, Masker: capture.Masker{Emit: o.append}}
+		o.masker = &screenMasker{hub: hub, Masker: capture.Masker{Emit: o.append, KeepsWidth: true}}
 	default:
 		o.log = log
 	}
@@ -89,8 +94,11 @@ func (o *Output) AppendExact(secrets *capture.Secrets, chunk []byte) {
 		return
 	}
 	defer o.hub.change()()
-	if o.screen != nil {
-		o.screen.append(secrets, chunk)
+	if o.modes != nil {
+		_, _ = o.modes.Write(chunk)
+	}
+	if o.masker != nil {
+		o.masker.append(secrets, chunk)
 	} else {
 		o.append(chunk)
 	}
@@ -110,9 +118,9 @@ func (o *Output) AppendMasked(chunk []byte, inLog int) {
 
 // Flush follows the last bytes.
 func (o *Output) Flush() {
-	if o.screen != nil {
+	if o.masker != nil {
 		defer o.hub.change()()
-		o.screen.flush()
+		o.masker.flush()
 	}
 }
 
@@ -179,8 +187,8 @@ func (o *Output) maskedCount() int64 {
 	switch {
 	case o.log != nil:
 		return o.log.Masked.Load()
-	case o.screen != nil:
-		return o.screen.Count
+	case o.masker != nil:
+		return o.masker.Count
 	}
 	return 0
 }

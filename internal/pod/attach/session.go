@@ -22,11 +22,11 @@ type session struct {
 	// sent has the offsets up to which output has been sent.
 	sent streamapi.AttachRequest
 	// These are as the caller was last told them.
-	masked           map[streamapi.Stream]int64
+	masked              map[streamapi.Stream]int64
 	inputAck, inputRoom int64
-	endSent          bool
+	endSent             bool
 	// turn makes the streams alternate, so that a flood of one does not starve the other.
-	turn    int
+	turn int
 }
 
 // ServeHTTP serves one connection.
@@ -63,21 +63,22 @@ func statusOf(refusal error) int {
 	return http.StatusConflict
 }
 
-// open returns the session and its first frames; or nil if another caller came first, as the next attempt will hear.
-func (h *Hub) open(wanted streamapi.AttachRequest, conn *socket.Conn) (_ *session, first []streamapi.Frame) {
+// open returns the session and its first messages; or nil if another caller came first, as the next attempt will hear.
+func (h *Hub) open(wanted streamapi.AttachRequest, conn *socket.Conn) (_ *session, first []socket.Message) {
 	defer h.change()()
 	if h.vet(&wanted) != nil {
 		return nil, nil
 	}
 	// A screen's past is not missing from it.
-	if h.isTerminal() && h.callers[wanted.Caller] == nil && wanted.StdoutOffset == 0 && (h.Stdout.seen > 0 || !h.order.GetAwaitReader()) {
-		wanted.StdoutOffset = h.Stdout.resumeAt()
-		first = append(first, streamapi.Frame{Kind: streamapi.FrameAck, Stream: streamapi.Stdout, Length: wanted.StdoutOffset})
+	isNew := h.callers[wanted.Caller] == nil && wanted.StdoutOffset == 0 && slices.Contains(wanted.Streams(), streamapi.Stdout)
+	if h.isTerminal() && isNew && (h.Stdout.seen > 0 || !h.order.GetAwaitReader()) {
+		wanted.StdoutOffset, first = h.Stdout.resume()
 	}
 	s := &session{hub: h, caller: h.join(wanted, conn), conn: conn, sent: wanted, masked: map[streamapi.Stream]int64{}}
 	if wanted.Input {
 		s.inputAck, s.inputRoom = h.input.window.End()-h.input.origin, h.input.limit()
-		first = append(first, streamapi.Frame{Kind: streamapi.FrameAck, Length: s.inputAck}, streamapi.Frame{Kind: streamapi.FrameRoom, Length: s.inputRoom})
+		first = append(first, socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameAck, Length: s.inputAck}},
+			socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameRoom, Length: s.inputRoom}})
 	}
 	return s, first
 }
@@ -129,10 +130,10 @@ func (s *session) take(frame streamapi.Frame, data []byte) error {
 }
 
 // send leaves a failed connection to receive, which fails too.
-func (s *session) send(first []streamapi.Frame) {
+func (s *session) send(first []socket.Message) {
 	var err error
-	for _, frame := range first {
-		err = errors.Join(err, s.conn.Send(frame))
+	for _, message := range first {
+		err = errors.Join(err, s.conn.SendMessage(message))
 	}
 	for pacer := new(socket.Pacer); err == nil; {
 		message, dismissal := s.await()

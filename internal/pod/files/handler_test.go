@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"testing/iotest"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -108,6 +110,74 @@ var _ = Describe("The handler", func() {
 		Expect(os.ReadFile(at("new/copy/link"))).To(Equal([]byte("<html>")))
 	})
 
+	It("appends, to a new file too, and takes back an upload that breaks off", func() {
+		Expect(ask("PUT", "/files/append", "new/log", "one\n")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(ask("PUT", "/files/append", "new/log", "two\n")).To(HaveHTTPStatus(http.StatusNoContent))
+		broken := io.MultiReader(strings.NewReader("th"), iotest.ErrReader(io.ErrUnexpectedEOF))
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPut, "/files/append?path=new/log", broken))
+		Expect(answer).To(HaveHTTPStatus(http.StatusBadRequest))
+		Expect(os.ReadFile(at("new/log"))).To(Equal([]byte("one\ntwo\n")))
+	})
+
+	It("makes a directory with its mode, and leaves one that exists", func() {
+		Expect(ask("PUT", "/files/mkdir?mode=777", "a/b/", "")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(ask("PUT", "/files/mkdir?mode=700", "a/b", "")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(os.Stat(at("a/b"))).To(HaveField("Mode()", fs.ModeDir|0o777))
+	})
+
+	It("removes a link and not what it leads to, and a full directory only when asked to", func() {
+		Expect(os.Symlink(private, at("dir/inner"))).To(Succeed())
+		Expect(ask("PUT", "/files/remove", "dir", "")).To(And(HaveHTTPStatus(http.StatusConflict), HaveHTTPBody(ContainSubstring("not empty"))))
+		for _, name := range []string{"dir", "trap/", "link"} {
+			Expect(ask("PUT", "/files/remove?recursive=true", name, "")).To(HaveHTTPStatus(http.StatusNoContent))
+		}
+		Expect(os.ReadDir(workspace)).To(ConsistOf(HaveField("Name()", "file"), HaveField("Name()", "pipe")))
+		Expect(os.ReadDir(private)).To(HaveLen(1))
+	})
+
+	It("moves a link as a link, into new parents", func() {
+		Expect(ask("PUT", "/files/move?to=a/b/moved", "link", "")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(os.Readlink(at("a/b/moved"))).To(Equal("file"))
+		Expect(os.Lstat(at("link"))).Error().To(MatchError(fs.ErrNotExist))
+	})
+
+	It("moves a file onto its hard link, and onto itself", func() {
+		Expect(os.Link(at("file"), at("twin"))).To(Succeed())
+		Expect(ask("PUT", "/files/move?to=twin", "file", "")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(ask("PUT", "/files/move?to=dir/../twin", "twin", "")).To(HaveHTTPStatus(http.StatusNoContent))
+		Expect(at("file")).NotTo(BeAnExistingFile())
+		Expect(os.ReadFile(at("twin"))).To(Equal([]byte("<html>")))
+	})
+
+	When("the target is on another volume", func() {
+		var elsewhere string
+		BeforeEach(func() {
+			var err error
+			elsewhere, err = os.MkdirTemp("/dev/shm", "moved")
+			Expect(err).NotTo(HaveOccurred())
+			DeferCleanup(os.RemoveAll, elsewhere)
+			Expect(os.Link(at("file"), elsewhere+"/probe")).To(MatchError(syscall.EXDEV))
+			Expect(os.WriteFile(at("dir/inner"), []byte("inner"), 0o755)).To(Succeed())
+		})
+
+		It("moves files, links and directories", func() {
+			for _, name := range []string{"file", "link", "dir"} {
+				Expect(ask("PUT", "/files/move?to="+elsewhere+"/"+name, name, "")).To(HaveHTTPStatus(http.StatusNoContent))
+				Expect(os.Lstat(at(name))).Error().To(MatchError(fs.ErrNotExist))
+			}
+			Expect(os.ReadFile(elsewhere + "/link")).To(Equal([]byte("<html>")))
+			Expect(os.Stat(elsewhere + "/dir/inner")).To(And(HaveField("Mode()", fs.FileMode(0o755)), HaveField("Size()", int64(5))))
+		})
+
+		It("moves nothing of a directory that it cannot copy whole", func() {
+			Expect(os.Rename(at("pipe"), at("dir/pipe"))).To(Succeed())
+			Expect(ask("PUT", "/files/move?to="+elsewhere+"/dir", "dir", "")).To(HaveHTTPBody(ContainSubstring("nothing was moved")))
+			Expect(os.ReadDir(at("dir"))).To(HaveLen(2))
+			Expect(os.ReadDir(elsewhere)).To(BeEmpty())
+		})
+	})
+
 	DescribeTable("refuses, naming the cause",
 		func(method, endpoint, path string, code int, cause string) {
 			answer := ask(method, endpoint, path, "not a tar archive")
@@ -135,6 +205,21 @@ var _ = Describe("The handler", func() {
 		Entry("its key, by ..", "GET", "/files", "../private/key", 403, "not served"),
 		Entry("its key, by a link", "GET", "/files", "trap/key", 403, "not served"),
 		Entry("its directory as an archive", "GET", "/files/tar", "trap", 403, "not served"),
+		Entry("more for its key", "PUT", "/files/append", "trap/key", 403, "not served"),
+		Entry("more for a FIFO", "PUT", "/files/append", "pipe", 409, "not a regular file"),
+		Entry("a directory over a file", "PUT", "/files/mkdir", "file", 409, "not a directory"),
+		Entry("a directory among its files", "PUT", "/files/mkdir", "trap/new", 403, "not served"),
+		Entry("removing its key", "PUT", "/files/remove", "trap/key", 403, "not served"),
+		Entry("removing its directory", "PUT", "/files/remove?recursive=true", "../private", 403, "not served"),
+		Entry("removing a path that was left empty", "PUT", "/files/remove?recursive=true", "", 400, "must end in the name"),
+		Entry("removing ..", "PUT", "/files/remove?recursive=true", "dir/..", 400, "must end in the name"),
+		Entry("removing what is not there", "PUT", "/files/remove?recursive=true", "nothing", 404, "no such file"),
+		Entry("moving its key", "PUT", "/files/move?to=stolen", "trap/key", 403, "not served"),
+		Entry("moving over its key", "PUT", "/files/move?to=trap/key", "file", 403, "not served"),
+		Entry("moving to nowhere", "PUT", "/files/move", "file", 400, "must end in the name"),
+		Entry("moving a file over a directory", "PUT", "/files/move?to=dir", "file", 409, "is a directory"),
+		Entry("moving a directory into itself", "PUT", "/files/move?to=dir/new/in", "dir", 400, "into itself"),
+		Entry("moving a file to a directory's name", "PUT", "/files/move?to=new/", "file", 409, "may end in /"),
 		Entry("a write to its key", "PUT", "/files", "trap/key", 403, "not served"),
 		Entry("a new directory among its files", "PUT", "/files", "trap/new/file", 403, "not served"),
 		Entry("an archive among its files", "PUT", "/files/tar", "trap/new", 403, "not served"),

@@ -18,6 +18,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/archive"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -43,17 +44,49 @@ func (m mover) move(response http.ResponseWriter, request *http.Request, path st
 	if err != nil {
 		return err
 	}
-	target, err := m.openTarget(query.Get(streamapi.ParamTo), targetPath)
+	var target entry
+	if err = vetTarget(source, info, query.Get(streamapi.ParamTo), targetPath); err == nil {
+		target, err = m.openTarget(query.Get(streamapi.ParamTo), targetPath)
+	}
 	if err == nil {
 		defer closeQuietly(target.directory)
-		if err = rename(source, target); errors.Is(err, syscall.EXDEV) {
-			err = crossing{m.guard, request.Context(), user, source, info}.moveTo(target)
+		switch there, _ := target.directory.Lstat(target.name); {
+		// A rename does nothing to two links of one file.
+		case os.SameFile(info, there) && !info.IsDir() && !source.isSame(target):
+			err = source.directory.Remove(source.name)
+		default:
+			if err = rename(source, target); errors.Is(err, syscall.EXDEV) {
+				err = crossing{m.guard, request.Context(), user, source, info}.moveTo(target)
+			}
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("moving it to %q: %w", targetPath, withoutPath(err))
 	}
 	return done(response, nil)
+}
+
+// vetTarget comes before any of its parents is made.
+func vetTarget(source entry, info fs.FileInfo, given, path string) error {
+	if !info.IsDir() {
+		if strings.HasSuffix(given, "/") {
+			return fmt.Errorf("%w: only a directory's new path may end in /", syscall.ENOTDIR)
+		}
+		return nil
+	}
+	parent, _ := filepath.Split(strings.TrimRight(path, "/"))
+	directory, rest, _ := archive.Anchor(parent)
+	if resolved, _ := filepath.EvalSymlinks(directory); podlayout.IsWithin(filepath.Join(resolved, rest), source.path) {
+		return fmt.Errorf("%w: a directory cannot go into itself", errBadRequest)
+	}
+	return nil
+}
+
+// isSame goes by the directory itself, which may be mounted in two places.
+func (e entry) isSame(other entry) bool {
+	own, ownErr := e.directory.Stat(".")
+	theirs, theirErr := other.directory.Stat(".")
+	return ownErr != nil || theirErr != nil || (e.name == other.name && os.SameFile(own, theirs))
 }
 
 func (m mover) openTarget(given, path string) (entry, error) {

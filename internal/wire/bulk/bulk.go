@@ -27,11 +27,11 @@ type conn struct {
 
 	mutex sync.Mutex
 	// batch is nil unless it holds bytes.
-	batch *[batchBytes]byte
-	held  int
-	timer *time.Timer
+	batch   *[batchBytes]byte
+	held    int
+	timer   *time.Timer
 	isArmed bool
-	err   error
+	err     error
 }
 
 // Wrap returns a connection to put below TLS. Nothing is held at a clean close, which TLS announces in a short record.

@@ -9,7 +9,9 @@ import (
 // wakeFor sets how many bytes must have come for a reader to be woken. Lowering it wakes one at once.
 func wakeFor(conn *net.TCPConn, bytes int) (done bool) {
 	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(socket uintptr) { done = unix.SetsockoptInt(int(socket), unix.SOL_SOCKET, unix.SO_RCVLOWAT, bytes) == nil })
+		_ = raw.Control(func(socket uintptr) {
+			done = unix.SetsockoptInt(int(socket), unix.SOL_SOCKET, unix.SO_RCVLOWAT, bytes) == nil
+		})
 	}
 	return done
 }

@@ -10,7 +10,7 @@ const (
 	// More than floodBytes in a floodPeriod is a flood. Its reader is woken only for wakeBytes, and so may hear of
 	// its last bytes two periods late.
 	floodBytes, wakeBytes = 192 << 10, 128 << 10
-	floodPeriod = 2 * time.Millisecond
+	floodPeriod           = 2 * time.Millisecond
 )
 
 // gatherer keeps a sender that writes one record at a time, as the API server does, from waking us for each.

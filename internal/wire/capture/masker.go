@@ -1,5 +1,10 @@
 package capture
 
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
 var mask = []byte("***")
 
 // Masker replaces secrets in a stream, however it is cut into chunks. Secrets that overlap become one
@@ -7,6 +12,8 @@ var mask = []byte("***")
 type Masker struct {
 	// Emit receives the masked stream. It must not keep the chunk.
 	Emit func(chunk []byte)
+	// KeepsWidth gives a mask a star for each character, since a program on a terminal counts on its columns.
+	KeepsWidth bool
 	// Count is how many masks it has emitted.
 	Count int64
 
@@ -49,6 +56,10 @@ func (m *Masker) scan(secrets *Secrets, data []byte, final bool) {
 		if offset >= done {
 			m.Emit(data[done:offset])
 			m.Count++
+		}
+		if m.KeepsWidth {
+			m.Emit(bytes.Repeat(mask[:1], utf8.RuneCount(data[min(max(done, offset), offset+length):offset+length])))
+		} else if offset >= done {
 			m.Emit(mask)
 		}
 		done = max(done, offset+length)

@@ -29,4 +29,3 @@ func (w wholeRecords) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	return conn, buffered, err
 }
-

@@ -1,9 +1,9 @@
 package socket
 
 import (
-"time"
+	"time"
 
-"github.com/commandrun/commandrun/internal/wire/streamapi"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 const (

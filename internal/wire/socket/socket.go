@@ -50,8 +50,8 @@ type Conn struct {
 	stall     *time.Timer
 	sending   sync.Mutex
 	heartbeat *time.Timer
-	closing sync.Once
-	closed chan struct{}
+	closing   sync.Once
+	closed    chan struct{}
 }
 
 func newConn(ws *websocket.Conn, batch *batch) *Conn {
@@ -92,7 +92,7 @@ func (c *Conn) SendData(stream streamapi.Stream, data []byte) error {
 	return c.SendMessage(NewData(stream, len(data), func(to []byte) int { return copy(to, data) }))
 }
 
-// SendFailure says why the sender gives up. The other side receives it as a *Failure.
+// SendFailure says why the sender gives up. The other side receives it as a *FailureError.
 func (c *Conn) SendFailure(cause string) error {
 	message := NewData(0, len(cause), func(to []byte) int { return copy(to, cause) })
 	message.Kind = streamapi.FrameFailure
@@ -117,10 +117,10 @@ func (c *Conn) SendMessage(message Message) error {
 	return nil
 }
 
-// Failure is the other side's reason for giving up.
-type Failure struct{ Cause string }
+// FailureError is the other side's reason for giving up.
+type FailureError struct{ Cause string }
 
-func (f *Failure) Error() string { return f.Cause }
+func (f *FailureError) Error() string { return f.Cause }
 
 // Receive returns the next frame that is no heartbeat. Its bytes are valid until the next call.
 func (c *Conn) Receive() (streamapi.Frame, []byte, error) {
@@ -140,7 +140,7 @@ func (c *Conn) Receive() (streamapi.Frame, []byte, error) {
 		case err != nil || promised != int64(len(data)):
 			return frame, nil, errors.New("a message must hold exactly one frame")
 		case frame.Kind == streamapi.FrameFailure:
-			return frame, nil, &Failure{Cause: fmt.Sprintf("%.1000s", data)}
+			return frame, nil, &FailureError{Cause: fmt.Sprintf("%.1000s", data)}
 		case frame.Kind != streamapi.FrameHeartbeat:
 			return frame, data, nil
 		}

@@ -33,7 +33,8 @@ func (c *Conn) Splice(local HalfCloser) error {
 			// A server that refuses an upload has still answered it.
 			if received = nil; errors.Is(err, errRefusesMore) && sent != nil {
 				select {
-				case <-sent:
+				case sendErr := <-sent:
+					err = errors.Join(err, sendErr)
 				case <-time.After(leavePatience):
 				}
 			}

@@ -20,6 +20,8 @@ func (p *picture) Data(_ streamapi.Stream, _ int64, data []byte) error {
 	return err
 }
 
+func (*picture) Masked(streamapi.Stream, int64) error { return nil }
+
 func (p *picture) Gap(_ streamapi.Stream, _, length int64) error {
 	_, err := p.WriteString(strings.Repeat("?", int(length)))
 	return err

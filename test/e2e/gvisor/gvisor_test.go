@@ -37,7 +37,8 @@ func TestGVisor(t *testing.T) {
 
 const bundle = `{"ociVersion": "1.0.0", "root": {"path": "/", "readonly": true},
 	"process": {"args": [%[1]q, "--root=%[2]s", "--listen=%[3]s", "--manager-key=%[4]s", "serve"], "cwd": "/", "noNewPrivileges": true},
-	"mounts": [{"destination": "/proc", "type": "proc"}, {"destination": %[2]q, "source": %[2]q, "type": "bind", "options": ["rw"]}],
+	"mounts": [{"destination": "/proc", "type": "proc"}, {"destination": "/dev", "type": "tmpfs"}, {"destination": "/dev/pts", "type": "devpts"},
+		{"destination": %[2]q, "source": %[2]q, "type": "bind", "options": ["rw"]}],
 	"linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}, {"type": "ipc"}, {"type": "uts"}]}}`
 
 var agentBinary string
@@ -129,5 +130,6 @@ var _ = DescribeTable("the agent under gVisor serves on after a command that",
 	Entry("leaves a daemon behind", &agentapi.Start{Script: "(setsid sleep 600 &); echo ran"}, agentapi.Ending_EXITED, "ran\n"),
 	Entry("passes its deadline with a child that ignores SIGTERM",
 		&agentapi.Start{Script: "trap '' TERM; echo ran; (setsid sleep 600 &); sleep 600", TimeoutMillis: 2000}, agentapi.Ending_DEADLINE, "ran\n"),
+	Entry("has a terminal", &agentapi.Start{Script: "stty size", Input: agentapi.Start_TERMINAL}, agentapi.Ending_EXITED, "24 80\r\n"),
 	Entry("does not exist", &agentapi.Start{Command: []string{"absent"}}, agentapi.Ending_START_FAILED, ""),
 )

@@ -14,30 +14,36 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	commandrun "github.com/commandrun/commandrun/client"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 	"github.com/commandrun/commandrun/test/kit"
 )
 
-// userWith returns a client whose only right is one verb on one resource of the streams API.
-func userWith(verb, resource string) rest.Interface {
+// userWith returns a client whose only right is some verbs, with commas between them, on one resource of the streams API.
+func userWith(verbs, resource string) *rest.Config {
 	role := kit.Add(ns, &rbacv1.Role{Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{streamapi.Group}, Resources: []string{resource}, Verbs: []string{verb}},
+		{APIGroups: []string{streamapi.Group}, Resources: []string{resource}, Verbs: strings.Split(verbs, ",")},
 	}})
 	kit.Add(ns, &rbacv1.RoleBinding{
 		RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: role.Name}},
 	})
 	config := rest.CopyConfig(cluster.Config)
 	config.Impersonate.UserName = role.Name
-	return kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient()
+	return config
 }
 
 var _ = Describe("The streams API", func() {
 	DescribeTable("gives each right alone",
-		func(ctx SpecContext, verb, resource, allowed string) {
+		func(ctx SpecContext, verbs, resource, allowed string) {
 			run := strings.TrimSpace(finish(script("sleep 300", "--detach"), 0))
 			DeferCleanup(plugin("cancel", run).Run)
 			finish(script("echo text >guarded"), 0)
-			user, files := userWith(verb, resource), "commandworkspaces/"+workspace+"/proxy/files"
+			config := userWith(verbs, resource)
+			runs, err := commandrun.New(config, ns.Name)
+			Expect(err).NotTo(HaveOccurred())
+			ports := runs.Ports(workspace)
+			defer ports.Close()
+			user, files := kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient(), "commandworkspaces/"+workspace+"/proxy/files"
 			ask := func(request *rest.Request, path string) func() error {
 				request = request.AbsPath(streamapi.BasePath, "namespaces", ns.Name, path).Param("path", "guarded")
 				return func() error {
@@ -50,9 +56,14 @@ var _ = Describe("The streams API", func() {
 				"processes": ask(user.Get(), "commandruns/"+run+"/processes"),
 				"read":      ask(user.Get(), files),
 				"write":     ask(user.Put(), files),
+				"attach":    func() error { return runs.CanAttach(ctx, kit.Spec{}) },
+				"signal":    func() error { return runs.Signal(ctx, run, "CONT") },
+				"ports":     func() error { return ports.Prepare(ctx) },
 			}
-			Eventually(requests[allowed]).Should(Succeed())
-			delete(requests, allowed)
+			for name := range strings.SplitSeq(allowed, ",") {
+				Eventually(requests[name]).Should(Succeed())
+				delete(requests, name)
+			}
 			for name, request := range requests {
 				Expect(request()).To(MatchError(apierrors.IsForbidden, "IsForbidden"), name)
 			}
@@ -61,6 +72,10 @@ var _ = Describe("The streams API", func() {
 		Entry(nil, "get", "commandruns/processes", "processes"),
 		Entry(nil, "get", "commandworkspaces/proxy", "read"),
 		Entry(nil, "update", "commandworkspaces/proxy", "write"),
+		Entry(nil, "get,create", "commandruns/attach", "attach"),
+		Entry(nil, "create", "commandruns/signal", "signal"),
+		Entry(nil, "get,create", "commandworkspaces/portforward", "ports"),
+		Entry("so that getting everything changes nothing", "get", "*", "log,processes,read"),
 	)
 
 	It("admits nobody but the API server's front proxy", func(ctx SpecContext) {

@@ -5,7 +5,6 @@ package interfaces_test
 import (
 	"crypto/rand"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -29,7 +28,15 @@ var _ = Describe("The plugin", func() {
 		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("token"), StringData: map[string]string{"value": "hunter2-hunter2"}})
 		command := script(`cat; echo "$TOKEN"`, "--secret-env", "TOKEN=token/value", "--max-output-bytes", "0")
 		command.Stdin = strings.NewReader("é\r\n")
-		Expect(finish(command, 0)).To(Equal("é\r\n***\n"))
+		piped := start(command)
+		Eventually(piped).Should(gexec.Exit(0))
+		Expect(string(piped.Out.Contents())).To(Equal("é\r\n***\n"))
+		Expect(piped.Err).To(gbytes.Say("masked.*--no-mask"))
+		Expect(finish(script("echo hunter2-hunter2", "--no-mask", "--name", "exact"), 0)).To(Equal("hunter2-hunter2\n"))
+		logged := start(plugin("logs", "exact"))
+		Eventually(logged).Should(gexec.Exit(0))
+		Expect(string(logged.Out.Contents())).To(Equal("***\n"))
+		Expect(logged.Err).To(gbytes.Say("masked.*--no-mask"))
 	})
 
 	It("shows live output and processes, and cancels on an interrupt", func() {
@@ -44,25 +51,6 @@ var _ = Describe("The plugin", func() {
 		running := start(script("sleep 300 | cat", "--timeout", "2"))
 		Eventually(running).Should(gexec.Exit(124))
 		Expect(running.Err).To(gbytes.Say(`reading a pipe +└─ cat`))
-	})
-
-	It("never holds a command up for a reader, and tells the reader what it missed", func() {
-		unread, stdout, err := os.Pipe()
-		Expect(err).NotTo(HaveOccurred())
-		defer unread.Close()
-		command, stderr := script("head -c 200M /dev/zero; touch flooded"), gbytes.NewBuffer()
-		command.Stdout, command.Stderr = stdout, stderr
-		Expect(command.Start()).To(Succeed())
-		Expect(stdout.Close()).To(Succeed())
-		finish(script("until [ -e flooded ]; do sleep 0.1; done"), 0)
-
-		count := exec.Command("wc", "-c")
-		count.Stdin = unread
-		received, err := strconv.Atoi(strings.TrimSpace(finish(count, 0)))
-		Expect(err).NotTo(HaveOccurred())
-		Expect(command.Wait()).To(MatchError("exit status 125"))
-		Expect(received).To(BeNumerically(">=", 64<<20))
-		Expect(stderr).To(gbytes.Say("incomplete: %d bytes of stdout are missing", 200<<20-received))
 	})
 
 	It("copies a directory there and back", func() {

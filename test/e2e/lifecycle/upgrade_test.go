@@ -3,6 +3,9 @@
 package lifecycle_test
 
 import (
+	"io"
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -71,5 +74,10 @@ var _ = It("upgrades from the last release with a run in flight, a live workspac
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(runs.Close)
 	Expect(runs.Files(live.Name).ListPage(ctx, ".", 1, 1)).To(And(HaveField("Total", 3), HaveField("Entries", ConsistOf(HaveField("Name", "server")))))
+	Expect(runs.Run(ctx, kit.In(live, "cat"), commandrun.WithInput(strings.NewReader("stored")), commandrun.WithOutput(io.Discard, nil))).
+		To(And(kit.Print("stored"), HaveField("Spec.Stdin", "stored")))
+	streamed := kit.In(live, "cat")
+	streamed.Input = v1alpha1.InputStream
+	Expect(ns.Run(streamed)).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "earlier release"))
 	Expect(kit.Program(last+"/bin/kubectl-cmdrun", "run", "--namespace", ns.Name, "--workspace", live.Name, "--", "seq", "100000")).To(HaveLen(588895))
 })

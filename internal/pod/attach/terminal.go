@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/commandrun/commandrun/internal/wire/capture"
+	"github.com/commandrun/commandrun/internal/wire/socket"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 const (
@@ -59,11 +61,21 @@ func (s *screenMasker) append(secrets *capture.Secrets, chunk []byte) {
 
 func (s *screenMasker) flush() { s.Flush(s.secrets) }
 
-// resumeAt is where a terminal's new reader begins: with the line that the last one was in, such as a prompt.
-func (o *Output) resumeAt() int64 {
-	offset := max(o.seen, o.window.Start())
+// resume returns where a terminal's new reader begins: with the line that the last one was in, such as a prompt. The
+// first messages stand in for all before that, and switch on the modes that the program expects.
+func (o *Output) resume() (offset int64, first []socket.Message) {
+	offset = max(o.seen, o.window.Start())
 	for offset > max(o.window.Start(), o.seen-maxLineBytes) && o.window.Peek(offset-1, 1)[0] != '\n' {
 		offset--
 	}
-	return offset
+	modes := o.modes.Enter()
+	// Then the reader gets the very bytes that have switched them on.
+	if int64(len(modes)) > offset {
+		modes = ""
+	}
+	first = append(first, socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameAck, Stream: o.stream, Length: offset - int64(len(modes))}})
+	if modes != "" {
+		first = append(first, socket.NewData(o.stream, len(modes), func(to []byte) int { return copy(to, modes) }))
+	}
+	return offset, first
 }

@@ -1,0 +1,79 @@
+package controllers_test
+
+import (
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	commandrun "github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/sessions"
+	"github.com/commandrun/commandrun/internal/manager/streams"
+	"github.com/commandrun/commandrun/test/clustertest"
+)
+
+// front is a client that reaches the test's manager and its real agents, as the API server's aggregation would have it.
+type front struct {
+	*commandrun.Client
+	options streams.Options
+
+	mutex  sync.Mutex
+	routes http.Handler
+	stop   func()
+}
+
+func startManagerWithFront() *front {
+	GinkgoHelper()
+	reader, err := client.New(cluster.Config, client.Options{Scheme: objects.Scheme()})
+	Expect(err).NotTo(HaveOccurred())
+	f := &front{options: streams.Options{Cache: reader, Live: reader, Writer: reader}, stop: func() {}}
+	startManager(func(s *setup) {
+		f.options.Agents, f.options.Budget = sessions.Dialer{Keys: s.options.Keys, Dial: new(net.Dialer).DialContext}, s.options.Budgets.Streams
+	})
+	f.restartStreams()
+
+	address, err := url.Parse(cluster.Config.Host)
+	Expect(err).NotTo(HaveOccurred())
+	objectsAPI := httputil.NewSingleHostReverseProxy(address)
+	objectsAPI.ErrorLog = log.New(io.Discard, "", 0)
+	objectsAPI.Transport, err = rest.TransportFor(cluster.Config)
+	Expect(err).NotTo(HaveOccurred())
+	server := httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		f.mutex.Lock()
+		next := f.routes
+		f.mutex.Unlock()
+		if !clustertest.IsStream(request) {
+			next = objectsAPI
+		}
+		next.ServeHTTP(response, request)
+	}))
+	f.Client, err = commandrun.New(&rest.Config{Host: server.URL}, ns.Name)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func() {
+		f.Close()
+		f.stop()
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return f
+}
+
+// restartStreams cuts every stream as a manager's restart does.
+func (f *front) restartStreams() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.stop()
+	ctx, stop := context.WithCancel(context.Background())
+	f.routes, f.stop = streams.Routes(ctx, f.options), stop
+}

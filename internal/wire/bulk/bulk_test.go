@@ -1,0 +1,55 @@
+package bulk_test
+
+import (
+	"crypto/rand"
+	"io"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/commandrun/commandrun/internal/wire/bulk"
+)
+
+func TestBulk(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "bulk")
+}
+
+var _ = DescribeTable("every byte arrives in order, while the connection stays open",
+	func(ctx SpecContext, writes []int) {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		Expect(err).NotTo(HaveOccurred())
+		defer listener.Close()
+		sender, err := bulk.Dialer(new(net.Dialer).DialContext)(ctx, "tcp", listener.Addr().String())
+		Expect(err).NotTo(HaveOccurred())
+		defer sender.Close()
+		receiver, err := bulk.Listener{Listener: listener}.Accept()
+		Expect(err).NotTo(HaveOccurred())
+		defer receiver.Close()
+		Expect(receiver.SetReadDeadline(time.Now().Add(time.Minute))).To(Succeed())
+
+		var chunks [][]byte
+		for _, size := range writes {
+			chunks = append(chunks, make([]byte, size))
+			_, _ = rand.Read(chunks[len(chunks)-1])
+		}
+		// Twice, so that the second round meets whatever the first has left switched on.
+		for range 2 {
+			go func() {
+				for _, chunk := range chunks {
+					_, _ = sender.Write(chunk)
+				}
+			}()
+			got := make([]byte, len(slices.Concat(chunks...)))
+			Expect(io.ReadFull(receiver, got)).To(Equal(len(got)))
+			Expect(slices.Equal(got, slices.Concat(chunks...))).To(BeTrue())
+		}
+	},
+	Entry("when the last record is full", []int{bulk.RecordBytes + 22}),
+	Entry("when a flood ends in a few bytes", append(slices.Repeat([]int{bulk.RecordBytes + 22}, 1000), 3)),
+	Entry("when sizes are mixed", []int{1, bulk.RecordBytes, 1 << 20, bulk.RecordBytes, 5, bulk.RecordBytes}),
+)
