@@ -37,7 +37,9 @@ type conn struct {
 // Wrap returns a connection to put below TLS. Nothing is held at a clean close, which TLS announces in a short record.
 func Wrap(below net.Conn) net.Conn {
 	c := &conn{Conn: below}
-	c.reads.conn, _ = below.(*net.TCPConn)
+	if tcp, ok := below.(*net.TCPConn); ok {
+		c.Conn, c.reads.conn = direct(tcp), tcp
+	}
 	c.timer = time.AfterFunc(time.Hour, func() {
 		c.mutex.Lock()
 		defer c.mutex.Unlock()

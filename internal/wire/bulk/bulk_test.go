@@ -4,7 +4,9 @@ import (
 	"crypto/rand"
 	"io"
 	"net"
+	"os"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,19 +21,37 @@ func TestBulk(t *testing.T) {
 	RunSpecs(t, "bulk")
 }
 
+func connect(ctx SpecContext) (sender, receiver net.Conn) {
+	GinkgoHelper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	defer listener.Close()
+	sender, err = bulk.Dialer(new(net.Dialer).DialContext)(ctx, "tcp", listener.Addr().String())
+	Expect(err).NotTo(HaveOccurred())
+	receiver, err = bulk.Listener{Listener: listener}.Accept()
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func() { _, _ = sender.Close(), receiver.Close() })
+	Expect(receiver.SetReadDeadline(time.Now().Add(time.Minute))).To(Succeed())
+	return sender, receiver
+}
+
+var _ = It("ends and fails as a TCP connection does", func(ctx SpecContext) {
+	sender, receiver := connect(ctx)
+	buffer := make([]byte, 1)
+	Expect(sender.SetReadDeadline(time.Now())).To(Succeed())
+	Expect(sender.Read(buffer)).Error().To(And(MatchError(os.ErrDeadlineExceeded), HaveField("Op", "read"), HaveField("Timeout()", true)))
+	Expect(sender.Close()).To(Succeed())
+	Expect(sender.Write(buffer)).Error().To(MatchError(net.ErrClosed))
+	Expect(receiver.Read(buffer)).Error().To(BeIdenticalTo(io.EOF))
+	Eventually(func() error {
+		_, err := receiver.Write(buffer)
+		return err
+	}).Should(And(HaveField("Op", "write"), Or(MatchError(syscall.EPIPE), MatchError(syscall.ECONNRESET))))
+})
+
 var _ = DescribeTable("every byte arrives in order, while the connection stays open",
 	func(ctx SpecContext, writes []int) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		Expect(err).NotTo(HaveOccurred())
-		defer listener.Close()
-		sender, err := bulk.Dialer(new(net.Dialer).DialContext)(ctx, "tcp", listener.Addr().String())
-		Expect(err).NotTo(HaveOccurred())
-		defer sender.Close()
-		receiver, err := bulk.Listener{Listener: listener}.Accept()
-		Expect(err).NotTo(HaveOccurred())
-		defer receiver.Close()
-		Expect(receiver.SetReadDeadline(time.Now().Add(time.Minute))).To(Succeed())
-
+		sender, receiver := connect(ctx)
 		var chunks [][]byte
 		for _, size := range writes {
 			chunks = append(chunks, make([]byte, size))

@@ -9,3 +9,5 @@ func wakeFor(*net.TCPConn, int) (done bool) { return false }
 
 // EnlargePipe does nothing where pipes have one size.
 func EnlargePipe(uintptr, int) {}
+
+func direct(conn *net.TCPConn) net.Conn { return conn }
