@@ -152,3 +152,13 @@ func (f *follower) hasFinished() bool {
 		return false
 	}
 }
+
+// await reports false if the attachment is dropped first.
+func (a *attachment) await(holds func() bool) bool {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for !a.dropped && !holds() {
+		a.changed.Wait()
+	}
+	return !a.dropped
+}

@@ -75,7 +75,7 @@ func New(config *rest.Config, namespace string) (*Client, error) {
 }
 
 // bulkDialer is shared, because client-go keeps a transport for each dialer that it has seen.
-var bulkDialer = &transport.DialHolder{Dial: bulk.Dialer((&net.Dialer{Timeout: defaultRequestTimeout}).DialContext)}
+var bulkDialer = &transport.DialHolder{Dial: bulk.Dialer((&net.Dialer{Timeout: defaultRequestTimeout}).DialContext, bulk.Growing)}
 
 func streamClient(config *rest.Config) (*http.Client, error) {
 	settings, err := config.TransportConfig()

@@ -26,7 +26,8 @@ type scenario struct {
 }
 
 var scenarios = slices.Concat(
-	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios, attachScenarios)
+	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios,
+	pipeScenarios, interactiveScenarios)
 
 const scenarioTimeout = 20 * time.Minute
 

@@ -38,7 +38,7 @@ func (d Dialer) Transport(pod *corev1.Pod) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.DisableKeepAlives, transport.DialContext = true, bulk.Dialer(transport.DialContext)
+	transport.DisableKeepAlives, transport.DialContext = true, bulk.Dialer(transport.DialContext, bulk.Bounded)
 	return transport, nil
 }
 

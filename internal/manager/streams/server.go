@@ -135,7 +135,7 @@ func (s *Server) Start(ctx context.Context) error {
 	s.access.start(ctx)
 	server := s.httpServer(ctx)
 	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(bulk.Listener{Listener: listener}, "", "") }()
+	go func() { failed <- server.ServeTLS(bulk.Listener{Listener: listener, Buffers: bulk.Bounded}, "", "") }()
 	s.listening.Store(true)
 	select {
 	case err = <-failed:

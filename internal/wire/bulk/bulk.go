@@ -3,7 +3,6 @@
 package bulk
 
 import (
-	"context"
 	"net"
 	"sync"
 	"time"
@@ -34,11 +33,14 @@ type conn struct {
 	err     error
 }
 
-// Wrap returns a connection to put below TLS. Nothing is held at a clean close, which TLS announces in a short record.
-func Wrap(below net.Conn) net.Conn {
+// wrap returns a connection to put below TLS. Nothing is held at a clean close, which TLS announces in a short record.
+func wrap(below net.Conn, buffers Buffers) net.Conn {
 	c := &conn{Conn: below}
 	if tcp, ok := below.(*net.TCPConn); ok {
 		c.Conn, c.reads.conn = direct(tcp), tcp
+		if buffers == Bounded {
+			bound(tcp)
+		}
 	}
 	c.timer = time.AfterFunc(time.Hour, func() {
 		c.mutex.Lock()
@@ -93,30 +95,4 @@ func (c *conn) flush() {
 		batches.Put(c.batch)
 		c.batch, c.held = nil, 0
 	}
-}
-
-// DialFunc is net.Dialer's DialContext.
-type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
-
-// Dialer wraps what dial returns.
-func Dialer(dial DialFunc) DialFunc {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		below, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return Wrap(below), nil
-	}
-}
-
-// Listener wraps what it accepts.
-type Listener struct{ net.Listener }
-
-// Accept implements net.Listener.
-func (l Listener) Accept() (net.Conn, error) {
-	below, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return Wrap(below), nil
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package bulk_test
 
 import (
@@ -26,9 +28,9 @@ func connect(ctx SpecContext) (sender, receiver net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Expect(err).NotTo(HaveOccurred())
 	defer listener.Close()
-	sender, err = bulk.Dialer(new(net.Dialer).DialContext)(ctx, "tcp", listener.Addr().String())
+	sender, err = bulk.Dialer(new(net.Dialer).DialContext, bulk.Bounded)(ctx, "tcp", listener.Addr().String())
 	Expect(err).NotTo(HaveOccurred())
-	receiver, err = bulk.Listener{Listener: listener}.Accept()
+	receiver, err = bulk.Listener{Listener: listener, Buffers: bulk.Bounded}.Accept()
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() { _, _ = sender.Close(), receiver.Close() })
 	Expect(receiver.SetReadDeadline(time.Now().Add(time.Minute))).To(Succeed())
@@ -47,6 +49,16 @@ var _ = It("ends and fails as a TCP connection does", func(ctx SpecContext) {
 		_, err := receiver.Write(buffer)
 		return err
 	}).Should(And(HaveField("Op", "write"), Or(MatchError(syscall.EPIPE), MatchError(syscall.ECONNRESET))))
+})
+
+var _ = It("takes little from a sender whose receiver has stalled, however fast that was", func(ctx SpecContext) {
+	sender, receiver := connect(ctx)
+	go func() { _, _ = io.CopyN(io.Discard, receiver, 64<<20) }()
+	Expect(sender.Write(make([]byte, 64<<20))).To(Equal(64 << 20))
+	Expect(sender.SetWriteDeadline(time.Now().Add(time.Second))).To(Succeed())
+	taken, err := sender.Write(make([]byte, 64<<20))
+	Expect(err).To(MatchError(os.ErrDeadlineExceeded))
+	Expect(taken).To(BeNumerically("<", 512<<10))
 })
 
 var _ = DescribeTable("every byte arrives in order, while the connection stays open",

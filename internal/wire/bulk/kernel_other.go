@@ -11,3 +11,6 @@ func wakeFor(*net.TCPConn, int) (done bool) { return false }
 func EnlargePipe(uintptr, int) {}
 
 func direct(conn *net.TCPConn) net.Conn { return conn }
+
+// bound is for the manager, which runs on Linux.
+func bound(*net.TCPConn) {}

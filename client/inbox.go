@@ -2,68 +2,13 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io"
-	"time"
 
-	"github.com/commandrun/commandrun/internal/wire/socket"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
-const (
-	// maxInboxBytes is twice what an agent may send ahead. It is all that a pod can make a caller hold.
-	maxInboxBytes = 4 * streamapi.MaxUnackedBytes
-	// lastKeysPatience is how long what was typed before a detach may take to go out.
-	lastKeysPatience = 500 * time.Millisecond
-)
-
-// read fills the outbox until input ends or fails, or the attachment is dropped.
-func (a *attachment) read(input io.Reader) error {
-	for buffer := make([]byte, socket.MaxDataBytes); ; {
-		count, err := input.Read(buffer)
-		done := a.change()
-		a.outbox.Append(buffer[:count])
-		a.inputEnded = errors.Is(err, io.EOF)
-		done()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			end := time.Now().Add(lastKeysPatience)
-			defer time.AfterFunc(lastKeysPatience, func() { a.change()() }).Stop()
-			a.await(func() bool { return a.sent == a.outbox.End() || time.Now().After(end) })
-			return err
-		case !a.await(func() bool { return a.outbox.Len()+len(buffer) <= streamapi.MaxUnackedBytes }):
-			return nil
-		}
-	}
-}
-
-// await reports false if the attachment is dropped first.
-func (a *attachment) await(holds func() bool) bool {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	for !a.dropped && !holds() {
-		a.changed.Wait()
-	}
-	return !a.dropped
-}
-
-func (a *attachment) followSize(ctx context.Context, resized <-chan TerminalSize) {
-	for {
-		select {
-		case size, open := <-resized:
-			if !open {
-				return
-			}
-			done := a.change()
-			a.size = size
-			done()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+// maxInboxBytes is twice what an agent may send ahead. It is all that a pod can make a caller hold.
+const maxInboxBytes = 4 * streamapi.MaxUnackedBytes
 
 // store puts a frame of output in the inbox.
 func (a *attachment) store(frame streamapi.Frame, data []byte) {
