@@ -44,7 +44,7 @@ var _ = It("ends and fails as a TCP connection does", func(ctx SpecContext) {
 	Expect(sender.Read(buffer)).Error().To(And(MatchError(os.ErrDeadlineExceeded), HaveField("Op", "read"), HaveField("Timeout()", true)))
 	Expect(sender.Close()).To(Succeed())
 	Expect(sender.Write(buffer)).Error().To(MatchError(net.ErrClosed))
-	Expect(receiver.Read(buffer)).Error().To(BeIdenticalTo(io.EOF))
+	Expect(io.ReadAll(receiver)).To(BeEmpty())
 	Eventually(func() error {
 		_, err := receiver.Write(buffer)
 		return err

@@ -34,11 +34,15 @@ func (c rawConn) Read(buffer []byte) (int, error) {
 	return count, err
 }
 
-func (c rawConn) Write(data []byte) (written int, err error) {
-	for count := 0; written < len(data) && err == nil; written += count {
-		count, err = c.call("write", c.raw.Write, unix.SYS_WRITE, data[written:])
+func (c rawConn) Write(data []byte) (written int, _ error) {
+	for written < len(data) {
+		count, err := c.call("write", c.raw.Write, unix.SYS_WRITE, data[written:])
+		if err != nil {
+			return written, err
+		}
+		written += count
 	}
-	return written, err
+	return written, nil
 }
 
 // call fails as the net package would, since callers tell a lost connection by that.
