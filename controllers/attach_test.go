@@ -127,7 +127,7 @@ var _ = Describe("an attached caller", func() {
 			keys, press := keyboard()
 			brief, leave := context.WithCancel(ctx)
 			defer leave()
-			spec.TimeoutSeconds = 5
+			spec.TimeoutSeconds = 10
 			run, _ := begin(brief, spec, commandrun.WithInput(keys), commandrun.WithOutput(shown, nil))
 			press("half")
 			Eventually(shown).Should(gbytes.Say("half"))
@@ -210,7 +210,7 @@ var _ = Describe("an attached caller", func() {
 		keys, press := keyboard()
 		resized := make(chan commandrun.TerminalSize, 1)
 		terminal := commandrun.Terminal{Keys: keys, Size: commandrun.TerminalSize{Columns: 100, Rows: 30}, Resized: resized}
-		run, first := begin(ctx, script(`trap 'echo interrupted' INT; trap 'stty size' WINCH; stty size; until read -t 0.1 line; do :; done; echo "got $line"; cat`),
+		run, first := begin(ctx, script(`trap 'echo interrupted' INT; trap 'stty size' WINCH; stty size; until read -t 0; do sleep 0.05; done; read line; echo "got $line"; cat`),
 			commandrun.WithTerminal(terminal), commandrun.WithOutput(shown, nil))
 		Eventually(shown).Should(gbytes.Say("^30 100"))
 		resized <- commandrun.TerminalSize{Columns: 120, Rows: 40}

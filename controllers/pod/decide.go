@@ -67,6 +67,10 @@ func (f podFacts) decideUnoccupied() podStep {
 	_, reachable := runnerpod.EndpointOf(f.pod)
 	stuck := !f.view.Connected && !runnerpod.HasStarted(f.pod) && runnerpod.Trouble(f.pod) != ""
 	left := retirePatience - min(f.now.Sub(f.released), f.now.Sub(f.view.Since))
+	// A run that another leader has just bound to it must hear the agent's refusal, or it would be Lost.
+	if linger := poolPodLinger - f.now.Sub(f.released); f.view.Status.GetRetired() && linger > 0 {
+		return podStep{recheck: linger}
+	}
 	if !reachable || stuck || f.view.Status.GetRetired() || f.view.Breakage(f.pod) != "" || left <= 0 {
 		return podStep{deleteBecause: "its pool has no use for it"}
 	}

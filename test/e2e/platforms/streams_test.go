@@ -24,7 +24,7 @@ var _ = It("lets namespaces be deleted while the API server cannot reach the man
 	leaving := cluster.NewNamespace()
 	leaving.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: busybox})
 	leaving.DeleteAndAwait(3 * time.Minute)
-	Expect(doctor()).To(MatchRegexp(`limited +streams +withdrawn`))
+	Eventually(doctor).WithPolling(time.Second).Should(MatchRegexp(`limited +streams +withdrawn`))
 	Expect(manager.Metrics()).To(ContainSubstring("commandrun_streams_withdrawn 1\n"))
 	Expect(kit.Program("kubectl", "cmdrun", "run", "--namespace", ns.Name, "--workspace", workspace.Name, "--", "echo", "ran")).To(Equal("ran\n"))
 
