@@ -167,7 +167,7 @@ func (c *connection) nextInput() (next socket.Message) {
 		if c.sent += int64(len(data)); c.sent == c.outbox.End() {
 			c.changed.Broadcast()
 		}
-		return socket.NewData(streamapi.Stdin, len(data), func(to []byte) int { return copy(to, data) })
+		return socket.DataOf(streamapi.Stdin, data)
 	case c.inputEnded && c.sent == c.outbox.End() && !c.endSent:
 		c.endSent, next.Frame = true, streamapi.Frame{Kind: streamapi.FrameEnd, Length: c.sent}
 	}

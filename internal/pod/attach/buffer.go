@@ -13,16 +13,15 @@ const narrowBytes, sharedBytes = 128 << 10, 24 << 20
 // buffer is the part of a stream that is on its way.
 type buffer struct {
 	window window.Window
-	// share is what it has taken of sharedBytes. That is mapped, because on the heap it would let half as much
+	// share is what it has taken of sharedBytes. It is mapped, because on the heap it would let half as much
 	// garbage gather, and would stay for minutes after the run.
-	share  int
-	mapped []byte
+	share []byte
 }
 
-func (b *buffer) allowance() int { return max(b.share, narrowBytes) }
+func (b *buffer) allowance() int { return max(len(b.share), narrowBytes) }
 
 func (b *buffer) tryWidening(pod *Pod, wanted int) {
-	if b.share > 0 {
+	if b.share != nil {
 		return
 	}
 	pod.mutex.Lock()
@@ -35,17 +34,17 @@ func (b *buffer) tryWidening(pod *Pod, wanted int) {
 		// A fork would have to copy its page tables.
 		_ = unix.Madvise(ring, unix.MADV_DONTFORK)
 		b.window.MoveTo(ring)
-		b.share, b.mapped, pod.shared = share, ring, pod.shared+share
+		b.share, pod.shared = ring, pod.shared+share
 	}
 }
 
 // free must not be called while anything looks at the window's bytes.
 func (b *buffer) free(pod *Pod) {
-	if b.window.Free(); b.share == 0 {
+	if b.window.Free(); b.share == nil {
 		return
 	}
-	_ = unix.Munmap(b.mapped) // It fails only for what is not mapped.
+	_ = unix.Munmap(b.share) // It fails only for what is not mapped.
 	pod.mutex.Lock()
 	defer pod.mutex.Unlock()
-	b.share, b.mapped, pod.shared = 0, nil, pod.shared-b.share
+	b.share, pod.shared = nil, pod.shared-len(b.share)
 }

@@ -65,7 +65,7 @@ func (o *Output) AwaitRoom(limit int) (room int, waited bool) {
 		if o.window.Len() >= narrowBytes {
 			o.tryWidening(o.hub.pod, streamapi.MaxUnackedBytes)
 		}
-		if room = max(o.share-lastBytes, narrowBytes) + o.grace - o.window.Len(); room > 0 {
+		if room = max(len(o.share)-lastBytes, narrowBytes) + o.grace - o.window.Len(); room > 0 {
 			return min(room, limit), waited
 		}
 		o.stalled.Store(true)

@@ -75,7 +75,7 @@ func (o *Output) resume() (offset int64, first []socket.Message) {
 	}
 	first = append(first, socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameAck, Stream: o.stream, Length: offset - int64(len(modes))}})
 	if modes != "" {
-		first = append(first, socket.NewData(o.stream, len(modes), func(to []byte) int { return copy(to, modes) }))
+		first = append(first, socket.DataOf(o.stream, []byte(modes)))
 	}
 	return offset, first
 }

@@ -84,17 +84,22 @@ func NewData(stream streamapi.Stream, size int, fill func(data []byte) int) Mess
 	return Message{streamapi.Frame{Kind: streamapi.FrameData, Stream: stream, Length: int64(count)}, buffer}
 }
 
+// DataOf is NewData with a copy of data.
+func DataOf(stream streamapi.Stream, data []byte) Message {
+	return NewData(stream, len(data), func(to []byte) int { return copy(to, data) })
+}
+
 // Send sends a frame that has no bytes after it.
 func (c *Conn) Send(frame streamapi.Frame) error { return c.SendMessage(Message{Frame: frame}) }
 
 // SendData sends up to MaxDataBytes of a stream.
 func (c *Conn) SendData(stream streamapi.Stream, data []byte) error {
-	return c.SendMessage(NewData(stream, len(data), func(to []byte) int { return copy(to, data) }))
+	return c.SendMessage(DataOf(stream, data))
 }
 
 // SendFailure says why the sender gives up. The other side receives it as a *FailureError.
 func (c *Conn) SendFailure(cause string) error {
-	message := NewData(0, len(cause), func(to []byte) int { return copy(to, cause) })
+	message := DataOf(0, []byte(cause))
 	message.Kind = streamapi.FrameFailure
 	return c.SendMessage(message)
 }
