@@ -52,7 +52,7 @@ fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine 
 
 E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
 e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
-	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc
+	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc weed
 	@hack/tools.sh tmux
 	@hack/release.sh
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
@@ -61,6 +61,7 @@ e2e-light: image plugin ## Run the part of it that differs on a node that enforc
 	hack/cluster.sh with $(E2E) ./test/e2e/platforms -ginkgo.label-filter any-node $(ARGS)
 
 chaos load: image plugin
+	@[[ $@ != load || $$(uname) != Linux ]] || hack/tools.sh weed
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-$@} hack/cluster.sh with go test -tags $@ -count 1 -timeout 2h -v ./test/$@ $(ARGS)
 chaos: ## Inject faults while runs flow, on a cluster of its own
 load: ## Load the manager, on a cluster of its own

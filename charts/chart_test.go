@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -79,6 +81,17 @@ func (r release) manager() corev1.Container {
 	return r.ofKind("Deployment")[0].Spec.Template.Spec.Containers[0]
 }
 
+var _ = It("the manual's page on migrations shows the chart that is tested", func() {
+	page, err := os.ReadFile("../docs/migrations.md")
+	Expect(err).NotTo(HaveOccurred())
+	templates, err := filepath.Glob("../examples/migrations/templates/*")
+	Expect(templates, err).NotTo(BeEmpty())
+	for _, path := range templates {
+		template, err := os.ReadFile(path)
+		Expect(string(page), err).To(ContainSubstring("```yaml\n%s```", template), path)
+	}
+})
+
 var _ = Describe("the chart", func() {
 	It("lets only the manager write status, and has no wildcard", func() {
 		all := render()
@@ -99,6 +112,19 @@ var _ = Describe("the chart", func() {
 		Expect(all.granting("pods")).To(ConsistOf("a/commandrun-manager", "b/commandrun-manager", "system/commandrun-state"))
 		Expect(all.granting("secrets")).To(ConsistOf("a/commandrun-manager", "b/commandrun-manager", "system/commandrun-state"))
 		Expect(all.manager().Args).To(ContainElement("--watch-namespaces=a,b"))
+	})
+
+	It("gives the archive's address and credentials to the manager alone, as text", func() {
+		all := render("archive.url=s3://logs?a=$(POD_NAME)", "archive.secretName=keys")
+		Expect(all.manager()).To(And(HaveField("Args", ContainElement("--archive-url=s3://logs?a=$$(POD_NAME)")), HaveField("EnvFrom", HaveLen(1))))
+		Expect(all.granting("commandruns/proxy")).To(ConsistOf("/commandrun-editor", "/commandrun-agent-platform"))
+		refusal, _ := helmTemplate("archive.url=s3://logs", "streams.enabled=false")
+		Expect(string(refusal)).To(ContainSubstring("needs streams.enabled"))
+	})
+
+	It("enforces created-by unless told not to", func() {
+		Expect(render().ofKind("ValidatingAdmissionPolicy")).To(HaveLen(1))
+		Expect(render("createdBy.enforce=false").ofKind("ValidatingAdmissionPolicy")).To(BeEmpty())
 	})
 
 	It("keeps the definitions after an uninstall", func() {
@@ -145,6 +171,8 @@ var _ = Describe("the chart", func() {
 		},
 		Entry(nil, "replicas=3", "replicas"),
 		Entry(nil, `runner.pod.annotations.karpenter\.sh/do-not-disrupt=no`, "do-not-disrupt is set by CommandRun"),
+		Entry(nil, "archive.url=https://logs", "url"),
+		Entry(nil, "archive.maxBytes=33Gi", "maxBytes"),
 		Entry(nil, "storedOutputLimit=lots", "storedOutputLimit"),
 		Entry(nil, "runner.pod.runtimeClass=gvisor", "runtimeClass"),
 		Entry(nil, "image.pullPolicy=Sometimes", "pullPolicy"),

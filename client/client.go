@@ -46,6 +46,7 @@ type Client struct {
 	// reached is set by the first answer. Until then a failed dial means a wrong address.
 	reached atomic.Bool
 	watches watches
+	creator creator
 }
 
 // New returns a client for namespace. It makes no request. config.Timeout bounds each single

@@ -43,7 +43,7 @@ func isWatch(request *http.Request) bool { return request.URL.Query().Has("watch
 func losingFirstAnswer() clustertest.Fault {
 	var lost atomic.Bool
 	return func(response http.ResponseWriter, request *http.Request, next http.Handler) {
-		if request.Method == http.MethodPost && !lost.Swap(true) {
+		if request.Method == http.MethodPost && strings.Contains(request.URL.Path, "commandrun.dev") && !lost.Swap(true) {
 			next.ServeHTTP(httptest.NewRecorder(), request)
 			panic(http.ErrAbortHandler)
 		}
@@ -89,7 +89,7 @@ var _ = Describe("A client", func() {
 			stage.Serve(echoScript)
 			stage.Inject(losingFirstAnswer())
 			Expect(runs.Run(ctx, script("once"))).To(HaveField("Status.Stdout.Text", "once"))
-			Expect(stage.Count("POST")).To(Equal(2))
+			Expect(stage.Count("POST /apis/commandrun.dev")).To(Equal(2))
 			Expect(stage.Runs()).To(HaveLen(1))
 		})
 
@@ -98,7 +98,7 @@ var _ = Describe("A client", func() {
 			spec := script("x")
 			spec.TTLSecondsAfterFinished = new(int32(0))
 			Expect(runs.Start(ctx, spec)).Error().To(MatchError(ContainSubstring("may have started")))
-			Expect(stage.Count("POST")).To(Equal(1))
+			Expect(stage.Count("POST /apis/commandrun.dev")).To(Equal(1))
 		})
 
 		It("takes a name as an idempotency key, across clients", func(ctx SpecContext) {

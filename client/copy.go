@@ -81,7 +81,7 @@ func (f Files) Download(ctx context.Context, remote, local string) (skipped []st
 		return nil, err
 	}
 	// A file that has been still for a while is not worth another request.
-	if time.Since(info.Modified) < time.Minute {
+	if f.resource == workspacesResource && time.Since(info.Modified) < time.Minute {
 		if after, err := f.Stat(ctx, remote); err == nil && !after.Modified.Equal(info.Modified) {
 			f.notify(archive.Changed(remote))
 		}

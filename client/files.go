@@ -36,16 +36,17 @@ const (
 // Files are the files of one workspace. A relative path starts in the workspace's directory, and ~ is
 // the home directory. Every call waits for the workspace's pod, and resumes a suspended workspace.
 type Files struct {
-	client    *Client
-	workspace string
-	runAs     v1alpha1.RunAs
-	progress  func(bytes int)
-	notify    func(notice string)
+	client *Client
+	// resource and name are of the workspace, or of the run whose artifacts these are.
+	resource, name string
+	runAs          v1alpha1.RunAs
+	progress       func(bytes int)
+	notify         func(notice string)
 }
 
 // Files returns the files of a workspace. It makes no request.
 func (c *Client) Files(workspace string) Files {
-	return Files{client: c, workspace: workspace, notify: func(string) {}}
+	return Files{client: c, resource: workspacesResource, name: workspace, notify: func(string) {}}
 }
 
 // WithProgress returns files whose transfers call report with the size of each piece.
@@ -72,7 +73,7 @@ func (f Files) target(endpoint, path string) target {
 	if f.runAs != "" {
 		query.Set(streamapi.ParamRunAs, string(f.runAs))
 	}
-	return target{resource: workspacesResource, name: f.workspace, subresource: "proxy" + endpoint, query: query}
+	return target{resource: f.resource, name: f.name, subresource: "proxy" + endpoint, query: query}
 }
 
 // Stat describes a file, following links.

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// DefaultTTLSeconds is how long a finished run stays, unless its spec says otherwise.
+	// DefaultTTLSeconds is how long a finished run stays, unless its spec says otherwise or names a workload.
 	DefaultTTLSeconds int32 = 3600
 
 	clientLabel        = "commandrun.dev/client"
@@ -26,7 +26,7 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 	if err := checkInput(&spec); err != nil {
 		return nil, err
 	}
-	if spec.TTLSecondsAfterFinished == nil {
+	if spec.TTLSecondsAfterFinished == nil && spec.Workload == nil {
 		spec.TTLSecondsAfterFinished = new(DefaultTTLSeconds)
 	}
 	chosen := collect(opts)
@@ -82,6 +82,11 @@ func checkInput(spec *v1alpha1.CommandRunSpec) error {
 	for _, argument := range spec.Command {
 		if !utf8.ValidString(argument) {
 			return fmt.Errorf("the argument %.60q is not UTF-8 text", argument)
+		}
+	}
+	for _, artifact := range spec.Artifacts {
+		if !utf8.ValidString(artifact) {
+			return fmt.Errorf("the artifact %.60q is not UTF-8 text: name the directory above it", artifact)
 		}
 	}
 	for _, variable := range spec.Env {

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
@@ -43,6 +46,8 @@ type IncompleteOutputError struct {
 	// Cause is why the log could not be read, if it could not.
 	Cause   error
 	isExact bool
+	// archiving is why the archive lacks some.
+	archiving string
 }
 
 func (e *IncompleteOutputError) Error() string {
@@ -59,7 +64,8 @@ func (e *IncompleteOutputError) Error() string {
 	case len(facts) > 0 && e.isExact:
 		facts = append(facts, "while no reader is attached, the pod keeps the last 128 KiB of a terminal or of unmasked output")
 	case len(facts) > 0:
-		facts = append(facts, "while no reader is attached, the pod keeps the first 64 MiB of a stream, until output.retainSeconds after the end")
+		facts = append(facts, cmp.Or(e.archiving, "without an attached reader or an archive, a pod keeps the first 64 MiB of a stream: "+
+			"a workspace while it has room, and any other until output.retainSeconds after the end"))
 	}
 	if e.Uncertainty != "" {
 		facts = append(facts, e.Uncertainty)
@@ -128,6 +134,9 @@ func (d *delivery) verdict(run *v1alpha1.CommandRun, logErr error) error {
 	missed := d.missed
 	if missed.StdoutBytes+missed.StderrBytes > 0 {
 		missed.Cause = logErr
+	}
+	if archived := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionArchived); archived != nil {
+		missed.archiving = cmp.Or(archived.Message, "the archive takes archive.maxBytes of a stream")
 	}
 	missed.Uncertainty = statuslog.Uncertainty(run)
 	if missed.StdoutBytes+missed.StderrBytes == 0 && missed.Uncertainty == "" {

@@ -24,7 +24,7 @@ var (
 	// ErrNotInstalled means that the cluster does not know the CommandRun kinds.
 	ErrNotInstalled = errors.New("CommandRun is not installed in this cluster")
 	// ErrStreamsOff means that the installation serves no logs, attachments, files or ports.
-	ErrStreamsOff = errors.New("the API " + streamapi.Group + " is switched off in this cluster, or the API server cannot reach it: kubectl cmdrun doctor says which")
+	ErrStreamsOff = errors.New("the API " + streamapi.Group + " is switched off or uninstalled in this cluster, or the API server cannot reach it: kubectl cmdrun doctor says which")
 )
 
 const (
@@ -39,6 +39,8 @@ type target struct {
 	name        string
 	subresource string
 	query       url.Values
+	// path, if set, stands for all but the query. It is for what lies outside the namespace.
+	path string
 }
 
 func (t target) isStream() bool { return t.subresource != "" }
@@ -54,6 +56,9 @@ func (c *Client) newRequest(ctx context.Context, method string, to target, body 
 		groupVersion = streamapi.GroupVersion
 	}
 	address := c.server.JoinPath("apis", groupVersion, "namespaces", c.namespace, to.resource, to.name, to.subresource)
+	if to.path != "" {
+		address = c.server.JoinPath(to.path)
+	}
 	address.RawQuery = to.query.Encode()
 	return http.NewRequestWithContext(ctx, method, address.String(), body)
 }

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -55,7 +57,7 @@ func (c *Client) Start(ctx context.Context, spec v1alpha1.CommandRunSpec, opts .
 	return c.create(ctx, request, collect(opts))
 }
 
-func (c *Client) create(ctx context.Context, request *v1alpha1.CommandRun, chosen options) (*v1alpha1.CommandRun, error) {
+func (c *Client) post(ctx context.Context, request *v1alpha1.CommandRun, chosen options) (*v1alpha1.CommandRun, error) {
 	metav1.SetMetaDataLabel(&request.ObjectMeta, clientLabel, c.id)
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -66,7 +68,7 @@ func (c *Client) create(ctx context.Context, request *v1alpha1.CommandRun, chose
 		to.query = url.Values{"dryRun": {metav1.DryRunAll}}
 	}
 	// Once the TTL may have deleted the first attempt's run, another attempt could run it again.
-	safeUntil := time.Now().Add(time.Duration(*request.Spec.TTLSecondsAfterFinished) * time.Second)
+	safeUntil := time.Now().Add(time.Duration(ptr.Deref(request.Spec.TTLSecondsAfterFinished, math.MaxInt32)) * time.Second)
 	var lastErr error
 	attempts := 0
 	run, err := retry(ctx, c, requestPatience, func() (run *v1alpha1.CommandRun, _ error) {

@@ -15,7 +15,7 @@ import (
 )
 
 // countObjects keeps the budgets and metrics that follow from what exists.
-func countObjects(ctx context.Context, informers cache.Informers, budgets budget.Set) error {
+func countObjects(ctx context.Context, informers cache.Informers, budgets budget.Set, archived *budget.Budget) error {
 	return errors.Join(
 		onChange(ctx, informers, &corev1.Pod{}, func(before, now *corev1.Pod) {
 			if before == nil {
@@ -25,6 +25,8 @@ func countObjects(ctx context.Context, informers cache.Informers, budgets budget
 			}
 		}),
 		onChange(ctx, informers, &objects.Run{}, func(before, now *objects.Run) {
+			countArchive(archived, before, -1)
+			countArchive(archived, now, 1)
 			switch {
 			case before == nil:
 				metrics.StoredRuns.Inc()
@@ -37,6 +39,15 @@ func countObjects(ctx context.Context, informers cache.Informers, budgets budget
 			}
 		}),
 	)
+}
+
+func countArchive(archived *budget.Budget, run *objects.Run, sign int64) {
+	if run != nil && run.ArchivedBytes > 0 {
+		archived.Add(run.Namespace, sign*run.ArchivedBytes)
+	}
+	if run != nil && run.AwaitsArchive() {
+		metrics.ArchiveWaiting.Add(float64(sign))
+	}
 }
 
 // onChange gives changed nil for an object that did not exist before, or does not now.

@@ -26,21 +26,23 @@ import (
 // front is a client that reaches the test's manager and its real agents, as the API server's aggregation would have it.
 type front struct {
 	*commandrun.Client
-	options streams.Options
+	options     streams.Options
+	stopManager func()
 
 	mutex  sync.Mutex
 	routes http.Handler
 	stop   func()
 }
 
-func startManagerWithFront() *front {
+func startManagerWithFront(changes ...func(*setup)) *front {
 	GinkgoHelper()
 	reader, err := client.New(cluster.Config, client.Options{Scheme: objects.Scheme()})
 	Expect(err).NotTo(HaveOccurred())
 	f := &front{options: streams.Options{Cache: reader, Live: reader, Writer: reader}, stop: func() {}}
-	startManager(func(s *setup) {
+	f.stopManager = startManager(append(changes, func(s *setup) {
+		f.options.Archive = s.options.Archive.Bucket
 		f.options.Agents, f.options.Budget = sessions.Dialer{Keys: s.options.Keys, Dial: new(net.Dialer).DialContext}, s.options.Budgets.Streams
-	})
+	})...)
 	f.restartStreams()
 
 	address, err := url.Parse(cluster.Config.Host)

@@ -1,5 +1,5 @@
-// Package controllers puts the controllers together: one for each kind, and two for runner pods. Each
-// observes, decides with a pure function and writes once; none waits for a command or for a pod.
+// Package controllers puts the controllers together: one for each kind, two for runner pods, and the
+// archive's. Each observes, decides with a pure function and writes once; none waits for a command or for a pod.
 //
 // They share three parts, each of which owns what it holds in memory: sessions with agents, the placement
 // of runs, and the making and releasing of pods.
@@ -8,12 +8,14 @@ package controllers
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/commandrun/commandrun/controllers/archive"
 	"github.com/commandrun/commandrun/controllers/commandpool"
 	"github.com/commandrun/commandrun/controllers/commandrun"
 	"github.com/commandrun/commandrun/controllers/commandworkspace"
@@ -48,6 +50,7 @@ type Options struct {
 	DefaultTTLSeconds *int32
 	// Streams makes agents keep full output for the streams API.
 	Streams bool
+	Archive archive.Settings
 	// Enforcement says whether the cluster enforces NetworkPolicies.
 	Enforcement func() enforcement.Finding
 	// Installation returns the conditions that `doctor` reads.
@@ -59,7 +62,9 @@ type Options struct {
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	store, budgets, now := objects.Store{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}, options.Budgets, options.Clock
 	changes := &router{lifetime: ctx, store: store}
-	agents := sessions.NewRegistry(ctx, sessions.Dialer{Keys: options.Keys, Dial: options.Dial}, budgets, changes)
+	dialer := sessions.Dialer{Keys: options.Keys, Dial: options.Dial}
+	agents := sessions.NewRegistry(ctx, dialer, budgets, changes)
+	archived := budget.New("archive", budget.Limits{PerNamespace: options.Archive.NamespaceBytes, Total: math.MaxInt64})
 	guard := &isolation.Guard{Store: store, Sessions: agents, Network: options.Network, Enforcement: options.Enforcement, Clock: now}
 	provisioner := pods.NewProvisioner(pods.Options{Store: store, Builder: options.Pods, Keys: options.Keys, Isolation: guard, Budgets: budgets})
 	if options.Announcements != nil {
@@ -72,10 +77,10 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	changes.sessions, changes.placer = agents, placer
 	return errors.Join(
 		objects.AddIndexes(ctx, mgr.GetFieldIndexer()),
-		countObjects(ctx, mgr.GetCache(), budgets),
+		countObjects(ctx, mgr.GetCache(), budgets, archived),
 		(&commandrun.Reconciler{
 			Store: store, Sessions: agents, Placer: placer, Requests: budgets.Requests, Output: budgets.Output, Clock: now,
-			DefaultTTLSeconds: options.DefaultTTLSeconds, Spool: options.Streams, Installation: options.Installation,
+			DefaultTTLSeconds: options.DefaultTTLSeconds, Spool: options.Streams, ArchiveBytes: options.Archive.BytesPerStream(), Installation: options.Installation,
 		}).SetupWithManager(mgr, &changes.runs),
 		(&commandpool.Reconciler{
 			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now,
@@ -86,6 +91,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		(&pod.Reconciler{
 			Store: store, Sessions: agents, Releases: releases, Events: podevents.NewReader(store.Live), Requests: budgets.Requests, Clock: now, Spool: options.Streams,
 		}).SetupWithManager(mgr, &changes.pods, changes.podChanged),
+		(&archive.Archiver{Settings: options.Archive, Store: store, Sessions: agents, Agents: dialer, Held: archived, Clock: now}).SetupWithManager(mgr),
 		(&network.Reconciler{Store: store, Isolation: guard}).SetupWithManager(mgr),
 	)
 }

@@ -56,6 +56,12 @@ var _ = Describe("the schema", func() {
 		Entry("storage on a warm pod", "CommandWorkspace", "{poolName: a, storage: {size: 1Gi}}", "not poolName"),
 		Entry("a user that is no name or number", "CommandRun", "{script: a, image: a, runAs: 'a b'}", "spec.runAs"),
 		Entry("a template beside a workspace", "CommandRun", "{script: a, podTemplateName: a, workspaceName: a}", "exactly one of image"),
+		Entry("a template beside a workload", "CommandRun", "{script: a, podTemplateName: a, workload: {kind: Job, name: a}}", "exactly one of image"),
+		Entry("the same in a workspace", "CommandWorkspace", "{podTemplateName: a, workload: {kind: Job, name: a}}", "exactly one of image"),
+		Entry("a workload beside a pool", "CommandRun", "{script: a, poolName: a, workload: {kind: Job, name: a}}", "exactly one of image"),
+		Entry("a pod as a workload", "CommandRun", "{script: a, workload: {kind: Pod, name: a}}", "spec.workload.kind"),
+		Entry("an empty artifact", "CommandRun", "{script: a, image: a, artifacts: ['']}", "spec.artifacts[0]"),
+		Entry("too many artifacts", "CommandRun", "{script: a, image: a, artifacts: ["+strings.Repeat("a,", v1alpha1.MaxArtifacts)+"a]}", "at most 16"),
 		Entry("a pool without a pod", "CommandPool", "{replicas: 1}", "set image"),
 		Entry("a user for a warm pod", "CommandWorkspace", "{poolName: a, runAs: root}", "set them on the pool"),
 		Entry("a kept path on a warm pod", "CommandWorkspace", "{poolName: a, workingDir: /workspaces}", "cannot keep further"),
@@ -69,9 +75,9 @@ var _ = Describe("the schema", func() {
 		Expect(run.Spec).To(Equal(kit.Spec{
 			Runner: local, Script: "true", TimeoutSeconds: 30, StartTimeoutSeconds: 300, TerminationGracePeriodSeconds: new(int32(2)),
 			BackgroundProcessPolicy: v1alpha1.BackgroundKeep, Diagnostics: v1alpha1.DiagnosticsOnTimeout,
-			Output: v1alpha1.OutputSpec{MaxBytes: new(int32(100000)), Keep: v1alpha1.KeepHeadAndTail, Stderr: v1alpha1.StderrSeparate, RetainSeconds: new(int32(300))},
+			Output: v1alpha1.OutputSpec{MaxBytes: new(int32(100000)), Keep: v1alpha1.KeepHeadAndTail, Stderr: v1alpha1.StderrSeparate},
 		}))
-		Expect(kit.Latest(ns, run)()).To(HaveField("Status.ObservedGeneration", int64(-1)))
+		Expect(kit.Latest(ns, run)()).To(HaveField("Status", v1alpha1.CommandRunStatus{ObservedGeneration: -1, Verdict: v1alpha1.ReasonPending}))
 	})
 
 	It("lets no field of a run change or appear, but cancel and the TTL", func() {
@@ -80,6 +86,7 @@ var _ = Describe("the schema", func() {
 			"resources": `{"limits": {"cpu": 1}}`, "network": `"None"`, "runAs": `"root"`, "env": `[{"name": "B"}]`, "workingDir": `"b"`, "stdin": `"b"`, "input": `"Stream"`,
 			"timeoutSeconds": "9", "idleTimeoutSeconds": "9", "startTimeoutSeconds": "9", "terminationGracePeriodSeconds": "9",
 			"backgroundProcessPolicy": `"Kill"`, "output": `{"maxBytes": 9}`, "diagnostics": `"Sample"`, "cancel": "false",
+			"workload": `{"kind": "Job", "name": "b"}`, "artifacts": `["b"]`,
 		}
 		run := ns.Start(kit.Spec{Runner: local, Script: "a"})
 		Expect(ns.Change(run, `{"spec": {"cancel": true, "ttlSecondsAfterFinished": 9}}`)).To(Succeed())
@@ -95,7 +102,7 @@ var _ = Describe("the schema", func() {
 		workspace, err := create("CommandWorkspace", "{image: a, storage: {size: 1Gi}}")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(ns.Change(workspace, `{"spec": {"suspendAfterIdleSeconds": 9, "deleteAfterIdleSeconds": 99}}`)).To(Succeed())
-		for _, change := range []string{`"image": "b"`, `"runAs": "1"`, `"env": [{"name": "A"}]`, `"workingDir": "a"`, `"keepPaths": ["/a"]`} {
+		for _, change := range []string{`"image": "b"`, `"runAs": "1"`, `"env": [{"name": "A"}]`, `"workingDir": "a"`, `"keepPaths": ["/a"]`, `"workload": {"kind": "Job", "name": "a"}`} {
 			Expect(ns.Change(workspace, `{"spec": {`+change+`}}`)).To(MatchError(ContainSubstring("immutable")), change)
 		}
 		Expect(ns.Change(workspace, `{"spec": {"storage": {"size": "2Gi"}}}`)).To(MatchError(ContainSubstring("immutable")))

@@ -13,7 +13,7 @@ rules:
     resources: [commandruns, commandworkspaces]
     verbs: [create, get, list, watch, patch, delete]
   - apiGroups: [streams.commandrun.dev]
-    resources: [commandruns/log, commandruns/processes]
+    resources: [commandruns/log, commandruns/processes, commandruns/proxy]
     verbs: [get]
   - apiGroups: [streams.commandrun.dev]
     resources: [commandruns/attach, commandworkspaces/portforward]

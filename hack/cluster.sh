@@ -9,6 +9,7 @@
 #   cluster.sh load TAR                import a `docker save` archive
 #   cluster.sh save IMAGE TAR          export one, by its full name
 #   cluster.sh debian                  load a debian:12 with python3, git, make, curl, less and procps
+#   cluster.sh debian NAME PACKAGE...  load NAME:12, which is Debian with those packages instead
 #   cluster.sh crash COMPONENT         kill etcd, kube-apiserver, kubelet, ...; it restarts by itself
 #
 #   COMMANDRUN_CLUSTER   the cluster's name; several can run at once (commandrun)

@@ -35,7 +35,7 @@ render() { # render TEMPLATE...
 }
 
 kustomize_bases() {
-  render manager-rbac.yaml user-roles.yaml >config/rbac/rbac.yaml
+  render manager-rbac.yaml user-roles.yaml created-by.yaml >config/rbac/rbac.yaml
   render deployment.yaml streams.yaml metrics.yaml >config/manager/manager.yaml
 }
 

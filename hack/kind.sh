@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The cluster driver for machines with Docker. cluster.sh describes the verbs. Its node is always a full one.
 #
-#   kind.sh up | down | env | exec COMMAND... | load TAR | save IMAGE TAR | debian | crash COMPONENT
+#   kind.sh up | down | env | exec COMMAND... | load TAR | save IMAGE TAR | debian [NAME PACKAGE...] | crash COMPONENT
 source "$(dirname "$0")/lib.sh"
 
 NODE=$CLUSTER-control-plane
@@ -37,14 +37,15 @@ down() {
 }
 
 # Renamed only inside the node, so that the machine's own debian:12 stays as it is.
-debian_image() {
-  local image=localhost/commandrun-debian:12
+debian_image() { # debian_image [NAME PACKAGE...]
+  local name=${1:-debian} packages=${2:+${*:2}}
+  local image=localhost/commandrun-$name:12
   docker build --quiet --tag "$image" - >/dev/null <<END
 FROM debian:12
-RUN apt-get update && apt-get install -y --no-install-recommends $DEBIAN_PACKAGES
+RUN apt-get update && apt-get install -y --no-install-recommends ${packages:-$DEBIAN_PACKAGES}
 END
   kind load docker-image --name "$CLUSTER" "$image"
-  docker exec "$NODE" ctr --namespace k8s.io images tag --force "$image" docker.io/library/debian:12 >/dev/null
+  docker exec "$NODE" ctr --namespace k8s.io images tag --force "$image" "docker.io/library/$name:12" >/dev/null
 }
 
 command=${1:-help}
@@ -55,7 +56,7 @@ case $command in
   exec) docker exec --interactive --workdir "$ROOT" --env KUBECONFIG=/etc/kubernetes/admin.conf "$NODE" "$@" ;;
   load) kind load image-archive --name "$CLUSTER" "$1" ;;
   save) docker exec "$NODE" ctr --namespace k8s.io images export - "$1" >"$2" ;;
-  debian) debian_image ;;
+  debian) debian_image "$@" ;;
   crash) docker exec "$NODE" sh -c 'kill -KILL $(pidof "$0")' "$1" ;;
   *) usage ;;
 esac

@@ -4,7 +4,7 @@
 # own network, mount, PID and cgroup namespaces and has no route out. Its resolver is on the node's address.
 # cluster.sh describes the verbs that every driver has; these are the rest.
 #
-#   node.sh up | down | env | exec COMMAND... | load TAR | save IMAGE TAR | debian | crash COMPONENT
+#   node.sh up | down | env | exec COMMAND... | load TAR | save IMAGE TAR | debian [NAME PACKAGE...] | crash COMPONENT
 #   node.sh tools                               only install the programs
 #   node.sh packages                            list the Debian packages that it installs
 #   node.sh image NAME ROOTFS [ENTRYPOINT...]   load a directory as an image
@@ -112,7 +112,7 @@ case $command in
   exec) inside "$@" ;;
   load) load "$1" ;;
   save) quietly ctr_ images export "$2" "$1" ;;
-  debian) debian_image ;;
+  debian) debian_image "$@" ;;
   image) load_directory "$@" ;;
   crash) enter --pid bash -c "kill -KILL $(<"$RUN/$1.pid")" ;;
   *) usage ;;

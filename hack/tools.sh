@@ -2,7 +2,7 @@
 # Puts pinned programs into bin/tools. It needs no root.
 #
 #   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, mypy,
-#                      python3, node or tmux; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
+#                      python3, node, tmux or weed; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
 source "$(dirname "$0")/lib.sh"
 
 BIN=$ROOT/bin/tools
@@ -77,6 +77,7 @@ for name; do
     python3) interpreter python3 python=3.13 ;;
     node) interpreter node nodejs=22 ;;
     tmux) interpreter tmux tmux ;;
+    weed) use_conda || die "the tests need SeaweedFS for Linux: install micromamba, which takes it from conda-forge"; standalone weed seaweedfs=4.18 "" ;;
     runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;
     *) go_tool "$name" ;;
   esac

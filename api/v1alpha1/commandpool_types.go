@@ -50,7 +50,7 @@ type CommandPoolSpec struct {
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	// maxPods bounds the unused pods and those that serve a run, together. A pod that a workspace
-	// takes leaves the pool.
+	// takes leaves the pool, and one that only waits for the archive does not count.
 	// +optional
 	// +kubebuilder:default=100
 	// +kubebuilder:validation:Minimum=1

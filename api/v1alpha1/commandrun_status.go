@@ -12,9 +12,14 @@ type CommandRunStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// verdict is the reason of the Succeeded condition: Pending, Running, or how the run ended. Only
+	// Completed is a success. Field selectors can use it.
+	// +optional
+	Verdict string `json:"verdict,omitempty"`
+
 	// conditions are Succeeded, whose reason is the verdict and whose message says what to do about
 	// it; Finished, TimedOut and Truncated on every finished run; Reconciling while the run is
-	// active; and Stalled after a failure.
+	// active; Stalled after a failure; and Archived on a finished run where there is an archive.
 	// +optional
 	// +listType=atomic
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -60,6 +65,15 @@ type CommandRunStatus struct {
 	// stderr is the capped standard error.
 	// +optional
 	Stderr *Output `json:"stderr,omitempty"`
+
+	// artifacts say what the command left at each path of spec.artifacts, in that order.
+	// +optional
+	// +listType=atomic
+	Artifacts []Artifact `json:"artifacts,omitempty"`
+
+	// archive says what the archive holds of the run.
+	// +optional
+	Archive *Archive `json:"archive,omitempty"`
 
 	// startTime is when the command started, by the agent's clock.
 	// +optional
@@ -118,6 +132,47 @@ type Output struct {
 	// raw holds the kept bytes exactly, in base64, when text had to replace some.
 	// +optional
 	Raw []byte `json:"raw,omitempty"`
+}
+
+// Artifact is what a command left at one path.
+type Artifact struct {
+	// path is as in the spec.
+	Path string `json:"path"`
+
+	// problem says why it was not kept. Without one, it is in the archive or on its way there.
+	// +optional
+	Problem string `json:"problem,omitempty"`
+
+	// directory is set for one that is kept as a tar archive of what it holds.
+	// +optional
+	Directory bool `json:"directory,omitempty"`
+
+	// bytes is the size of the file, or of that tar archive.
+	// +optional
+	Bytes int64 `json:"bytes,omitempty"`
+
+	// mode holds its permission bits.
+	// +optional
+	Mode int32 `json:"mode,omitempty"`
+
+	// modified is when it was last written.
+	// +optional
+	Modified *metav1.Time `json:"modified,omitempty"`
+}
+
+// Archive says what the archive holds of a run.
+type Archive struct {
+	// location is the prefix of the run's objects below archive.url. They are named stdout, stderr, and
+	// artifact-0 and so on.
+	Location string `json:"location"`
+
+	// stdoutBytes is how much of stdout it holds, from the first byte.
+	// +optional
+	StdoutBytes int64 `json:"stdoutBytes,omitempty"`
+
+	// stderrBytes is how much of stderr it holds, from the first byte.
+	// +optional
+	StderrBytes int64 `json:"stderrBytes,omitempty"`
 }
 
 // Usage is what a command consumed.

@@ -8,6 +8,8 @@ const (
 	MaxInputBytes = 192 << 10
 	// MaxOutputBytes bounds output.maxBytes.
 	MaxOutputBytes = 256 << 10
+	// MaxArtifacts bounds the paths in artifacts.
+	MaxArtifacts = 16
 )
 
 // CommandRun runs one command in a pod, at most once, and records how it ended.
@@ -16,6 +18,8 @@ const (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=cmdrun,categories=commandrun-all
+// +kubebuilder:selectablefield:JSONPath=`.status.verdict`
+// +kubebuilder:selectablefield:JSONPath=`.spec.workspaceName`
 // +kubebuilder:printcolumn:name="Verdict",type=string,JSONPath=`.status.conditions[?(@.type=="Succeeded")].reason`
 // +kubebuilder:printcolumn:name="Exit",type=integer,JSONPath=`.status.exitCode`
 // +kubebuilder:printcolumn:name="Duration-ms",type=integer,JSONPath=`.status.durationMilliseconds`
@@ -30,9 +34,10 @@ type CommandRun struct {
 	// +required
 	Spec CommandRunSpec `json:"spec,omitzero"`
 
-	// status is the result. It is written once, when the run ends, and never changes afterwards.
+	// status is the result. It is written once, when the run ends. Afterwards only an archive changes it:
+	// to say what it holds, and to take over the output.
 	// +optional
-	// +kubebuilder:default={"observedGeneration":-1}
+	// +kubebuilder:default={"observedGeneration":-1,"verdict":"Pending"}
 	Status CommandRunStatus `json:"status,omitzero"`
 }
 
@@ -51,14 +56,14 @@ type CommandRunList struct {
 // CommandRunSpec says what to run and where.
 //
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || has(self.command) != has(self.script)",message="set exactly one of command (a program and its arguments) and script (shell lines)"
-// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.image) || has(self.podTemplateName) ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName) ? 1 : 0) == 1",message="set exactly one of image, podTemplateName, poolName and workspaceName; only the first two go together"
-// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.resources) || has(self.image) || has(self.podTemplateName)",message="resources goes only with image or podTemplateName: set it on the pool or workspace instead"
-// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.network) || has(self.image) || has(self.podTemplateName)",message="network goes only with image or podTemplateName: set it on the pool or workspace instead"
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.podTemplateName) ? 1 : 0) + (has(self.workload) ? 1 : 0) + (has(self.image) && !has(self.podTemplateName) && !has(self.workload) ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName) ? 1 : 0) == 1",message="set exactly one of image, podTemplateName, workload, poolName and workspaceName; image can also go with podTemplateName or workload"
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.resources) || !(has(self.poolName) || has(self.workspaceName))",message="resources goes only with image, podTemplateName or workload: set it on the pool or workspace instead"
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.network) || !(has(self.poolName) || has(self.workspaceName))",message="network goes only with image, podTemplateName or workload: set it on the pool or workspace instead"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.input) || !has(self.stdin)",message="set stdin (stored text) or input (fed by an attached caller), not both"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.script) ? size(bytes(self.script)) : 0) + (has(self.stdin) ? size(bytes(self.stdin)) : 0) <= 196608",message="script and stdin may hold 192 KiB together: send more with input: Stream, as kubectl cmdrun run does with a pipe"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || (has(self.script) ? size(self.script) : 0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command) ? self.command.map(a, size(a)).sum() : 0) + (has(self.env) ? self.env.map(e, size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() : 0) <= 229376",message="command, script, stdin and env may hold 229376 characters together: copy larger input into a workspace as a file"
 // +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() || !has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))",message="give each variable of env a value or a valueFrom, not both"
-// +kubebuilder:validation:XValidation:rule="self == oldSelf || ((has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName) ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir : \"\") == (has(oldSelf.workingDir) ? oldSelf.workingDir : \"\") && (has(self.stdin) ? self.stdin : \"\") == (has(oldSelf.stdin) ? oldSelf.stdin : \"\") && (has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)) && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)))",message="the spec is immutable, except ttlSecondsAfterFinished and cancel (false to true): create a run with a new name"
+// +kubebuilder:validation:XValidation:rule="self == oldSelf || ((has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)) && (has(self.script) ? has(oldSelf.script) && self.script == oldSelf.script : !has(oldSelf.script)) && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.workload) ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.artifacts) ? has(oldSelf.artifacts) && self.artifacts == oldSelf.artifacts : !has(oldSelf.artifacts)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName) ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir : \"\") == (has(oldSelf.workingDir) ? oldSelf.workingDir : \"\") && (has(self.stdin) ? self.stdin : \"\") == (has(oldSelf.stdin) ? oldSelf.stdin : \"\") && (has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)) && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)))",message="the spec is immutable, except ttlSecondsAfterFinished and cancel (false to true): create a run with a new name"
 type CommandRunSpec struct {
 	// command is the program and its arguments, passed literally: no shell reads them and $(VAR) is
 	// not expanded. The program is found on the run's own PATH.
@@ -74,6 +79,11 @@ type CommandRunSpec struct {
 	Script string `json:"script,omitempty"`
 
 	Runner `json:",inline"`
+
+	// workload gives the run a new pod with an application's own image, variables, volumes, service
+	// account, sidecars and network.
+	// +optional
+	Workload *Workload `json:"workload,omitempty"`
 
 	// poolName names a CommandPool that gives the run a warm pod of its own.
 	// +optional
@@ -144,6 +154,15 @@ type CommandRunSpec struct {
 	// +kubebuilder:default={}
 	Output OutputSpec `json:"output,omitzero"`
 
+	// artifacts are files and directories to keep in the archive when the command ends, however it ends.
+	// A relative path starts in the working directory, and ~ is the home. They need the chart's archive.url.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=256
+	// +kubebuilder:validation:items:Pattern=`^[^\x00-\x1f]+$`
+	Artifacts []string `json:"artifacts,omitempty"`
+
 	// diagnostics is OnTimeout, which records the processes at a deadline, or Sample, which also
 	// samples what they wait on into status.waits.
 	// +optional
@@ -155,7 +174,7 @@ type CommandRunSpec struct {
 	Cancel bool `json:"cancel,omitempty"`
 
 	// ttlSecondsAfterFinished deletes the run this long after it ends. Without it the installation's
-	// default applies, which is to keep the run.
+	// default applies, which is to keep the run. A run from a workload has no default.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
@@ -225,9 +244,9 @@ type OutputSpec struct {
 	// +kubebuilder:default=Separate
 	Stderr StderrMode `json:"stderr,omitempty"`
 
-	// retainSeconds is how long the pod keeps the full output of a truncated run for reading.
+	// retainSeconds is how long the pod keeps the full output of a truncated run that no archive has. Unset,
+	// it is 300, and a workspace keeps the output for as long as the run exists and there is room.
 	// +optional
-	// +kubebuilder:default=300
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=604800
 	RetainSeconds *int32 `json:"retainSeconds,omitempty"`

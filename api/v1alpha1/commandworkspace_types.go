@@ -43,16 +43,21 @@ type CommandWorkspaceList struct {
 
 // CommandWorkspaceSpec describes a workspace's pod and how long it lives.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.image) || has(self.podTemplateName)) != has(self.poolName)",message="set exactly one of image, podTemplateName and poolName; only the first two go together"
-// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.resources) || has(self.network) || has(self.runAs))",message="resources, network and runAs go only with image or podTemplateName: set them on the pool instead"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) || has(self.podTemplateName) || has(self.workload)) != has(self.poolName) && !(has(self.podTemplateName) && has(self.workload))",message="set exactly one of image, podTemplateName, workload and poolName; image can also go with podTemplateName or workload"
+// +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.resources) || has(self.network) || has(self.runAs))",message="resources, network and runAs go only with image, podTemplateName or workload: set them on the pool instead"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.keepPaths) || (has(self.workingDir) && self.workingDir.startsWith('/') && self.workingDir != '/' && !(self.workingDir + '/').startsWith('/workspace/')))",message="a warm pod cannot keep further directories: use keepPaths, or a workingDir outside /workspace, with image or podTemplateName"
 // +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.map(e, size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() <= 16384",message="a workspace's env may hold 16384 characters: take larger values from a ConfigMap"
 // +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))",message="give each variable of env a value or a valueFrom, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.storage)",message="a warm pod cannot mount a new volume: use storage with image or podTemplateName, not poolName"
 // +kubebuilder:validation:XValidation:rule="!has(self.suspendAfterIdleSeconds) || has(self.storage)",message="suspendAfterIdleSeconds needs storage, or suspending would lose the files"
-// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.workload) ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
 type CommandWorkspaceSpec struct {
 	Runner `json:",inline"`
+
+	// workload gives the workspace a pod with an application's own image, variables, volumes, service
+	// account, sidecars and network.
+	// +optional
+	Workload *Workload `json:"workload,omitempty"`
 
 	// poolName names a CommandPool to take a warm pod from.
 	// +optional
@@ -66,7 +71,7 @@ type CommandWorkspaceSpec struct {
 
 	// workingDir is where runs start, and relative paths of files. It is made if it is missing, and an
 	// absolute one other than / is kept as if it were in keepPaths. The default is /workspace; with
-	// runAs image, root or a name, it is the image's own directory unless that is /.
+	// workload, or runAs image, root or a name, it is the image's own directory unless that is /.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:Pattern=`^[^:\x00-\x1f]*$`

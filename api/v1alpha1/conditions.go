@@ -15,6 +15,9 @@ const (
 	ConditionTimedOut = "TimedOut"
 	// ConditionTruncated is True when bytes were omitted and Unknown when output may be missing.
 	ConditionTruncated = "Truncated"
+	// ConditionArchived is True once all of a finished run's output and artifacts can be read without its pod,
+	// Unknown while they are on their way to the archive, and False if some never will be there.
+	ConditionArchived = "Archived"
 	// ConditionReconciling is present only while work is under way.
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled is present only after a failure.
@@ -27,6 +30,8 @@ const (
 	ConditionPodsRejected = "PodsRejected"
 	// ConditionStreamsWithdrawn is on such a run while the API server cannot reach the streams API.
 	ConditionStreamsWithdrawn = "StreamsWithdrawn"
+	// ConditionArchiveReachable is on such a run where there is an archive.
+	ConditionArchiveReachable = "ArchiveReachable"
 )
 
 // Reasons of a run's Succeeded condition.
@@ -68,6 +73,19 @@ const ReasonPodsStarting = "PodsStarting"
 // ReasonOutputBudgetExceeded is that of Truncated when the installation's budget of stored output cut a result.
 const ReasonOutputBudgetExceeded = "OutputBudgetExceeded"
 
+// Reasons of the Archived condition.
+const (
+	// ReasonNothingOmitted, which Truncated has too, means that the status holds everything.
+	ReasonNothingOmitted = "NothingOmitted"
+	ReasonUploading      = "Uploading"
+	ReasonStoreFailing   = "StoreFailing"
+	ReasonUploaded       = "Uploaded"
+	ReasonIncomplete     = "Incomplete"
+)
+
+// ReasonMovedToArchive is that of Truncated once the archive has taken over a result's output.
+const ReasonMovedToArchive = "MovedToArchive"
+
 // ReasonUntested is that of NetworkPoliciesEnforced until the manager's test has a result.
 const ReasonUntested = "Untested"
 
@@ -82,6 +100,11 @@ func (r *CommandRun) Verdict() metav1.Condition {
 		return *verdict
 	}
 	return metav1.Condition{Type: ConditionSucceeded, Status: metav1.ConditionUnknown, Reason: ReasonPending}
+}
+
+// AwaitsArchive reports whether the run has output or artifacts that are still on their way to the archive.
+func (r *CommandRun) AwaitsArchive() bool {
+	return meta.IsStatusConditionPresentAndEqual(r.Status.Conditions, ConditionArchived, metav1.ConditionUnknown)
 }
 
 // Readiness returns the Ready condition, which is Pending until the manager has written one.

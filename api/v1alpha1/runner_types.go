@@ -6,7 +6,7 @@ import corev1 "k8s.io/api/core/v1"
 type Runner struct {
 	// image is the container image to run in. Its entrypoint is not used and it needs no shell.
 	// Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
-	// podTemplateName, it replaces the image of the template's first container.
+	// podTemplateName or workload, it replaces the image of the container that commands run in.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^[!-~]+$`
@@ -18,7 +18,7 @@ type Runner struct {
 	PodTemplateName ObjectName `json:"podTemplateName,omitempty"`
 
 	// runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
-	// Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+	// Unset, it is 65532 (on OpenShift, the namespace's first user), and a template or workload keeps its own.
 	// Root, a name, and an image whose user is root or not a number need the namespace label
 	// commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
 	// alone, and needs a pod whose runAs is root or a name.
@@ -26,17 +26,47 @@ type Runner struct {
 	RunAs RunAs `json:"runAs,omitempty"`
 
 	// resources of the container. What is left out comes from the namespace's LimitRange, or else
-	// from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
+	// from the installation's defaults. Beside podTemplateName or workload, it fills in what that leaves open.
 	// +optional
 	Resources *Resources `json:"resources,omitempty"`
 
-	// network is what the pod may reach, with image or podTemplateName. Public, the default, allows
+	// network is what the pod may reach, with image, podTemplateName or workload. Public, the default, allows
 	// DNS and public addresses. None allows nothing, and is refused where the cluster does not
 	// enforce NetworkPolicies. Cluster leaves it to the namespace's own
-	// policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
+	// policies, and needs the namespace label commandrun.dev/allow-cluster-network=true. With a
+	// workload, Cluster is the default and needs no label.
 	// +optional
 	Network Network `json:"network,omitempty"`
 }
+
+// Workload names an application in the same namespace that is labelled commandrun.dev/usable=true.
+type Workload struct {
+	// kind is Deployment, StatefulSet, DaemonSet, Job or CronJob.
+	Kind WorkloadKind `json:"kind"`
+
+	// name of the workload.
+	Name ObjectName `json:"name"`
+
+	// container is the one whose settings commands get. The default is the one that kubectl would choose:
+	// that of the annotation kubectl.kubernetes.io/default-container, or else the first.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Container string `json:"container,omitempty"`
+}
+
+// WorkloadKind is a kind that has a template for its pods.
+// +kubebuilder:validation:Enum=Deployment;StatefulSet;DaemonSet;Job;CronJob
+type WorkloadKind string
+
+// The kinds of workload.
+const (
+	KindDeployment  WorkloadKind = "Deployment"
+	KindStatefulSet WorkloadKind = "StatefulSet"
+	KindDaemonSet   WorkloadKind = "DaemonSet"
+	KindJob         WorkloadKind = "Job"
+	KindCronJob     WorkloadKind = "CronJob"
+)
 
 // RunAs is image, root, a user's name, or UID[:GID].
 // +kubebuilder:validation:MaxLength=64

@@ -44,6 +44,27 @@ runner:
 # the most keep only an excerpt. Keep it under a quarter of etcd's quota.
 storedOutputLimit: 512Mi
 
+# Keeps full output and artifacts for as long as their run exists.
+archive:
+  # s3://BUCKET?region=REGION, gs://BUCKET or azblob://CONTAINER. Empty means no archive.
+  url: ""
+  # A Secret in the release's namespace. The manager gets its keys as variables, and as files in /etc/archive.
+  secretName: ""
+  # How much it takes of each stream, and of a run's artifacts together. At most 32Gi.
+  maxBytes: 2Gi
+  # How much it holds for one namespace.
+  namespaceLimit: 100Gi
+  # How long a finished run's status keeps long output before the archive takes it over.
+  moveAfterSeconds: 300
+
+# A ValidatingAdmissionPolicy keeps the annotation commandrun.dev/created-by true.
+createdBy:
+  enforce: true
+
+# The manager's, for example for a cloud's workload identity.
+serviceAccount:
+  annotations: {}
+
 network:
   # Resolvers that `network: Public` allows besides the cluster's own.
   dnsCIDRs: [169.254.20.10/32]

@@ -23,6 +23,7 @@ import (
 // settings are what the command line says.
 type settings struct {
 	controllers                 controllers.Options
+	archive                     archiveFlags
 	namespace, podName          string
 	watchNamespaces             []string
 	leaderElect, showVersion    bool
@@ -47,6 +48,7 @@ func parseFlags() (*settings, error) {
 	flag.Func("cluster-cidrs", "public ranges of the cluster's own, which network Public denies", listOf(&network.ClusterRanges, parseCIDR))
 	storedOutput := resource.QuantityValue{Quantity: resource.MustParse("512Mi")}
 	flag.Var(&storedOutput, "stored-output-limit", "how much output all results together may hold")
+	s.archive.addFlags()
 	flag.BoolVar(&s.leaderElect, "leader-elect", false, "take turns with other replicas")
 	flag.StringVar(&s.healthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
 	flag.StringVar(&s.metricsAddress, "metrics-bind-address", ":8443", "where to serve metrics over authenticated HTTPS; 0 for nowhere")

@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
+	"github.com/commandrun/commandrun/internal/manager/bucket"
 	"github.com/commandrun/commandrun/internal/manager/conditions"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
 	"github.com/commandrun/commandrun/internal/manager/streams"
@@ -14,6 +15,8 @@ type installation struct {
 	monitor *enforcement.Monitor
 	// streams is nil when they are switched off.
 	streams *streams.Server
+	// archive is nil without one.
+	archive *bucket.Bucket
 }
 
 func (i installation) conditions() []metav1.Condition {
@@ -28,6 +31,10 @@ func (i installation) conditions() []metav1.Condition {
 	}
 	if i.streams != nil && i.streams.Problem() != "" {
 		all = append(all, conditions.New(v1alpha1.ConditionStreamsWithdrawn, true, "Unreachable", i.streams.Problem()))
+	}
+	if i.archive != nil {
+		problem := i.archive.Problem()
+		all = append(all, conditions.New(v1alpha1.ConditionArchiveReachable, problem == "", "LastCall", problem))
 	}
 	return all
 }

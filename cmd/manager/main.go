@@ -64,6 +64,9 @@ func run(ctx context.Context) error {
 		Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Pods: s.controllers.Pods, Network: s.controllers.Network, PodName: s.podName,
 	}
 	s.controllers.Enforcement = monitor.Finding
+	if s.controllers.Archive, err = openArchive(ctx, mgr.GetAPIReader(), s); err != nil {
+		return err
+	}
 	server, err := addStreams(mgr, s)
 	if err != nil {
 		return err
@@ -72,7 +75,7 @@ func run(ctx context.Context) error {
 	if s.controllers.Announcements, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", podlayout.AnnouncePort)); err != nil {
 		return err
 	}
-	s.controllers.Installation = installation{monitor, server}.conditions
+	s.controllers.Installation = installation{monitor, server, s.controllers.Archive.Bucket}.conditions
 	if err := errors.Join(
 		keys.Load(ctx),
 		mgr.Add(keys),
@@ -116,6 +119,7 @@ func addStreams(mgr ctrl.Manager, s *settings) (*streams.Server, error) {
 		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, PodName: s.podName, Config: mgr.GetConfig(),
 		Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Writer: mgr.GetClient(),
 		Agents: sessions.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial}, Budget: s.controllers.Budgets.Streams,
+		Archive: s.controllers.Archive.Bucket,
 	})
 	if err != nil {
 		return nil, err

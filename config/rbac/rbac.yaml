@@ -60,6 +60,21 @@ rules:
     - patch
     - watch
   - apiGroups:
+    - apps
+    resources:
+    - daemonsets
+    - deployments
+    - statefulsets
+    verbs:
+    - get
+  - apiGroups:
+    - batch
+    resources:
+    - cronjobs
+    - jobs
+    verbs:
+    - get
+  - apiGroups:
     - commandrun.dev
     resources:
     - commandpools
@@ -170,16 +185,17 @@ rules:
   - apiGroups:
     - ""
     resources:
-    - pods
+    - namespaces
+    - pods/proxy
     verbs:
-    - create
-    - deletecollection
     - get
   - apiGroups:
     - ""
     resources:
-    - pods/proxy
+    - pods
     verbs:
+    - create
+    - deletecollection
     - get
   - apiGroups:
     - ""
@@ -267,7 +283,7 @@ rules:
     resources: [commandpools/scale]
     verbs: [get, update, patch]
   - apiGroups: [streams.commandrun.dev]
-    resources: [commandruns/log, commandruns/processes]
+    resources: [commandruns/log, commandruns/processes, commandruns/proxy]
     verbs: [get]
   - apiGroups: [streams.commandrun.dev]
     resources: [commandruns/attach, commandworkspaces/portforward]
@@ -291,7 +307,7 @@ rules:
     resources: [commandruns, commandworkspaces]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [streams.commandrun.dev]
-    resources: [commandruns/log, commandruns/processes]
+    resources: [commandruns/log, commandruns/processes, commandruns/proxy]
     verbs: [get]
   - apiGroups: [streams.commandrun.dev]
     resources: [commandruns/attach, commandworkspaces/portforward]
@@ -302,3 +318,40 @@ rules:
   - apiGroups: [streams.commandrun.dev]
     resources: [commandworkspaces/proxy]
     verbs: [get, create, update]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: commandrun-created-by
+  labels:
+    app.kubernetes.io/name: commandrun
+    app.kubernetes.io/instance: commandrun
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [commandrun.dev], apiVersions: ["*"], resources: [commandruns], operations: [CREATE, UPDATE]}
+  variables:
+    - name: creator
+      expression: object.metadata.?annotations[?'commandrun.dev/created-by']
+    - name: isRestore
+      expression: >-
+        (request.userInfo.username.startsWith('system:serviceaccount:') || object.metadata.?labels[?'velero.io/restore-name'].hasValue()) &&
+        authorizer.requestResource.subresource('status').check('update').allowed()
+  validations:
+    - expression: >-
+        oldObject != null || !variables.creator.hasValue() || variables.creator.value() == request.userInfo.username || variables.isRestore
+      messageExpression: >-
+        'the annotation commandrun.dev/created-by must be your own user name, ' + request.userInfo.username + ': correct it, or leave it out'
+    - expression: oldObject == null || variables.creator == oldObject.metadata.?annotations[?'commandrun.dev/created-by']
+      message: the annotation commandrun.dev/created-by cannot be added, changed or removed
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: commandrun-created-by
+  labels:
+    app.kubernetes.io/name: commandrun
+    app.kubernetes.io/instance: commandrun
+spec:
+  policyName: commandrun-created-by
+  validationActions: [Deny]

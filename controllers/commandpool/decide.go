@@ -32,6 +32,8 @@ type member struct {
 	view sessions.View
 	// used is set from a pod's reservation on, and spent once its run has finished.
 	used, spent bool
+	// archiving is set while it keeps its finished run's output for the archive.
+	archiving bool
 	// tainted is set if it may have served someone, whatever its agent says now.
 	tainted  bool
 	released bool
@@ -70,6 +72,7 @@ func (f poolFacts) decide() poolStep {
 		switch {
 		case one.pod.DeletionTimestamp != nil:
 			leaving++
+		case one.archiving:
 		case one.spent:
 			spent = append(spent, one)
 		case one.used:
@@ -114,7 +117,9 @@ func (f poolFacts) resize(step *poolStep, unused, spent []member, leaving int) {
 	}
 	step.unused = min(len(unused), wanted)
 	coming := step.unused + len(f.state.unseen)
-	room := int(f.pool.Spec.MaxPods) - len(f.members) - len(f.state.unseen)
+	// A slow store must not hold up the pool's other runs.
+	counted := slices.DeleteFunc(slices.Clone(f.members), func(one member) bool { return one.archiving })
+	room := int(f.pool.Spec.MaxPods) - len(counted) - len(f.state.unseen)
 	step.full = room < wanted-coming
 	// A pod that only keeps a finished run's output makes way for a run that waits.
 	short := min(f.waiting-coming-max(room, 0)-leaving, len(spent))

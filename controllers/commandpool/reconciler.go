@@ -127,6 +127,7 @@ func (r *Reconciler) observePod(ctx context.Context, pod *corev1.Pod, reserved b
 	active := slices.ContainsFunc(runs, func(run objects.Run) bool { return !run.Finished() })
 	found.used = found.view.Owner != nil || reserved || active
 	found.spent = found.view.Owner != nil && finished && !active
+	found.archiving = slices.ContainsFunc(runs, func(run objects.Run) bool { return run.AwaitsArchive() })
 	found.tainted = finished || found.view.OfferedTo != "" || runnerpod.IsProtected(pod)
 	if found.view.Unused() {
 		if found.unproven = r.Isolation.Require(ctx, pod, found.view); !obstacle.IsOrNil(found.unproven) {

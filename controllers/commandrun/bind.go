@@ -64,6 +64,9 @@ func (r *Reconciler) endBeforeBinding(run *objects.Run, state *runState, now tim
 		return verdict.NeverStarted(run.Unreadable.Error()), true
 	case run.Spec.Input != "" && !r.Spool:
 		return verdict.NeverStarted("spec.input needs the streams API, which is switched off: use spec.stdin, or upgrade the chart with streams.enabled=true"), true
+	case len(run.Spec.Artifacts) > 0 && r.ArchiveBytes == 0:
+		return verdict.NeverStarted("spec.artifacts needs an archive, and this installation has none: " +
+			"an administrator can set the chart's archive.url; or run in a workspace, and copy the files from there"), true
 	case !now.Before(startDeadline(run)):
 		return verdict.StartTimedOut(&run.CommandRun, state.waitingFor), true
 	default:

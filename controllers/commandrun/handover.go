@@ -19,6 +19,7 @@ import (
 // handOver queues a bound run's command for its agent. It reports false if that has to wait.
 func (r *Reconciler) handOver(ctx context.Context, run *objects.Run, state *runState, input *resolvedInput, view sessions.View) (queued bool, _ error) {
 	start := startOrder(run, input, r.Spool)
+	start.ArchiveBytes, start.Artifacts = r.ArchiveBytes, run.Spec.Artifacts
 	if run.Spec.WorkspaceName != "" {
 		masks, err := r.shareMasks(ctx, run, input.secrets, view)
 		// The workspace is gone, and the pod will follow; or the budget is used up.

@@ -43,6 +43,8 @@ type Reconciler struct {
 	DefaultTTLSeconds *int32
 	// Spool makes agents keep full output for the streams API.
 	Spool bool
+	// ArchiveBytes is how much the archive takes of a stream, and 0 without one.
+	ArchiveBytes int64
 	// Installation returns the conditions for a run with v1alpha1.ReportInstallationAnnotation.
 	Installation func() []metav1.Condition
 
@@ -53,6 +55,9 @@ type Reconciler struct {
 // SetupWithManager adds the controller.
 func (r *Reconciler) SetupWithManager(mgr manager.Manager, trigger source.Source) error {
 	r.events = mgr.GetEventRecorder("commandrun")
+	if err := (migrator{r.Store}).setupWithManager(mgr); err != nil {
+		return err
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&objects.Run{}).
 		WatchesRawSource(trigger).
@@ -83,8 +88,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 func (r *Reconciler) reconcileFinished(ctx context.Context, run *objects.Run) (untilExpiry time.Duration, _ error) {
+	ttl := run.Spec.TTLSecondsAfterFinished
+	if run.Spec.Workload == nil {
+		ttl = cmp.Or(ttl, r.DefaultTTLSeconds)
+	}
 	// The value that could not be read may be the TTL.
-	if ttl := cmp.Or(run.Spec.TTLSecondsAfterFinished, r.DefaultTTLSeconds); ttl != nil && run.Unreadable == nil {
+	if ttl != nil && run.Unreadable == nil {
 		if untilExpiry = objects.After(run.FinishedAt(), objects.Seconds(*ttl)).Sub(r.Clock.Now()); untilExpiry <= 0 {
 			return 0, objects.IgnoreStale(r.Store.Remove(ctx, run))
 		}

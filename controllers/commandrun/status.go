@@ -28,9 +28,8 @@ const (
 // write stores a status unless the run has changed since it was read. That precondition is what keeps
 // a stale cache or a second leader from binding a run twice or replacing its result.
 func (r *Reconciler) write(ctx context.Context, run *objects.Run, state *runState, status v1alpha1.CommandRunStatus) error {
-	// The API server ignores the spec here, and would only spend time decoding it.
-	update := &objects.Run{CommandRun: v1alpha1.CommandRun{ObjectMeta: *run.ObjectMeta.DeepCopy(), Status: status}}
-	if err := r.Store.Status().Update(ctx, update); err != nil {
+	update, err := r.Store.WriteStatus(ctx, run, status)
+	if err != nil {
 		return err
 	}
 	update.Shrink()
@@ -42,6 +41,7 @@ func (r *Reconciler) finish(ctx context.Context, run *objects.Run, state *runSta
 	if run.Annotations[v1alpha1.ReportInstallationAnnotation] == "true" {
 		outcome.Further = r.Installation()
 	}
+	outcome.Archiving = r.ArchiveBytes > 0
 	room := verdict.OutputRoom(int(run.Size))
 	// JSON may make one byte into eight.
 	if proto.Size(outcome.Report) > budget.ExcerptBytes/8 {

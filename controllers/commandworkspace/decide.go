@@ -27,6 +27,8 @@ type workspaceFacts struct {
 	refusal string
 	// imageRefusal says why its pod cannot start, and is nil again once another pod could.
 	imageRefusal error
+	// outdated is set if its template changed while the pod started.
+	outdated bool
 }
 
 type workspaceStep struct {
@@ -56,6 +58,8 @@ func (f workspaceFacts) decide() workspaceStep {
 		step.provide = true
 	case f.podEnd() != "":
 		f.decideOnUselessPod(&step)
+	case f.outdated:
+		step.message, step.releasePod = "its pod is being replaced, because its template has changed", true
 	case f.imageRefusal != nil:
 		step.reason, step.message = v1alpha1.ReasonRefused, f.imageRefusal.Error()
 	case runnerpod.ImageRefusal(f.pod) != nil:

@@ -27,6 +27,11 @@ func (r *Reconciler) providePod(ctx context.Context, workspace *objects.Workspac
 		return obstacle.Refused("it was restored from a backup without its status, and cannot tell which claim had its files; " +
 			"to start it empty: kubectl label -n " + workspace.Namespace + " cmdws " + workspace.Name + " " + objects.RestoredLabel + "-")
 	}
+	if spec := &workspace.Spec; spec.PodTemplateName != "" || spec.Workload != nil || spec.PoolName != "" {
+		if err := objects.AwaitRelease(workspace, objects.ReleasePause, r.Clock.Now()); err != nil {
+			return err
+		}
+	}
 	if workspace.Spec.PoolName != "" {
 		return r.adoptFromPool(ctx, workspace)
 	}
@@ -35,10 +40,18 @@ func (r *Reconciler) providePod(ctx context.Context, workspace *objects.Workspac
 			return err
 		}
 	}
-	return r.Pods.CreateOwn(ctx, workspace.Namespace, runnerpod.Request{
-		Owner: runnerpod.AsOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner,
+	return r.Pods.CreateOwn(ctx, workspace, podRequest(workspace, status))
+}
+
+func podRequest(workspace *objects.Workspace, status *v1alpha1.CommandWorkspaceStatus) runnerpod.Request {
+	request := runnerpod.Request{
+		Owner: runnerpod.AsOwner(runnerpod.RoleWorkspace, workspace), Runner: workspace.Spec.Runner, Workload: workspace.Spec.Workload,
 		KeepPaths: runnerpod.KeepPathsOf(&workspace.Spec), ClaimName: status.ClaimName,
-	})
+	}
+	if storage := workspace.Spec.Storage; storage != nil {
+		request.ClaimBytes = storage.Size.Value()
+	}
+	return request
 }
 
 // ensureClaim makes a claim only for a workspace that has never had one.

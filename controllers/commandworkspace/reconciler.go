@@ -113,6 +113,12 @@ func (r *Reconciler) observe(ctx context.Context, workspace *objects.Workspace) 
 			facts.refusal = err.Error()
 		}
 	}
+	// Until the workspace has recorded the pod, that has no one's files.
+	if workspace.Status.PodUID == "" && (facts.view.Open() || runnerpod.Trouble(facts.pod) != "") {
+		if facts.outdated, err = r.Pods.IsOutdated(ctx, workspace, podRequest(workspace, &workspace.Status), facts.pod); !obstacle.IsOrNil(err) {
+			return facts, err
+		}
+	}
 	return facts, nil
 }
 

@@ -27,7 +27,7 @@ type podFacts struct {
 	pod  *corev1.Pod
 	view sessions.View
 	now  time.Time
-	// released is when its pool or workspace gave it up, or zero.
+	// released is when its owner gave it up, or zero.
 	released time.Time
 	// running is set while its agent has a command, and awaited if it has no occupant yet but a run is bound to it.
 	running, awaited bool
@@ -101,11 +101,13 @@ func (f podFacts) decideForRun() podStep {
 	switch {
 	case f.run != nil && f.run.Status.AgentID == "" && runnerpod.NeedsRemaking(f.pod):
 		return podStep{deleteBecause: "its containers started out of order"}
+	case f.run != nil && !f.run.Finished() && f.run.Status.AgentID == "" && !f.released.IsZero() && runnerpod.OwnerOf(f.pod).Role == runnerpod.RoleRun:
+		return podStep{deleteBecause: "its template has changed"}
 	case f.running || (f.run != nil && !f.run.Finished()):
 		return f.keepFor(auditInterval)
 	case f.run == nil:
 		return podStep{deleteBecause: "its run was deleted"}
-	case f.mayBeRead():
+	case f.mayBeRead() || f.run.AwaitsArchive():
 		return f.keepFor(auditInterval)
 	case !f.released.IsZero():
 		return podStep{deleteBecause: "its pool needs the room"}

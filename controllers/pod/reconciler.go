@@ -27,6 +27,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/reconciling"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
+	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;patch;delete
@@ -53,10 +54,10 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager, trigger source.Source
 		})).
 		Watches(&objects.Run{}, handler.Funcs{
 			UpdateFunc: func(_ context.Context, change event.UpdateEvent, queue reconciling.Queue) {
-				r.runChanged(change.ObjectNew, false, queue)
+				r.runChanged(change.ObjectOld, change.ObjectNew, queue)
 			},
 			DeleteFunc: func(_ context.Context, change event.DeleteEvent, queue reconciling.Queue) {
-				r.runChanged(change.Object, true, queue)
+				r.runChanged(change.Object, nil, queue)
 			},
 		}).
 		Watches(&objects.Workspace{}, reconciling.Map(r.podsOfWorkspace)).
@@ -65,14 +66,23 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager, trigger source.Source
 		Complete(r)
 }
 
-func (r *Reconciler) runChanged(object client.Object, deleted bool, queue reconciling.Queue) {
-	run, ok := object.(*objects.Run)
-	if !ok || (!deleted && !run.Finished()) {
+// runChanged gets nil for a run that has been deleted.
+func (r *Reconciler) runChanged(before, now client.Object, queue reconciling.Queue) {
+	was, _ := before.(*objects.Run)
+	is, _ := now.(*objects.Run)
+	run := cmp.Or(is, was)
+	if run == nil || (is != nil && !is.Finished()) {
 		return
 	}
 	pod := objects.Sibling(run, cmp.Or(run.Status.PodName, runnerpod.AsOwner(runnerpod.RoleRun, run).ChildName()))
-	if deleted {
-		r.Sessions.Link(pod).MarkGone(run.UID)
+	link := r.Sessions.Link(pod)
+	switch {
+	case is == nil:
+		if link.MarkGone(run.UID); r.retention(run) > 0 {
+			link.Forget(&agentapi.Forget{Uid: string(run.UID)})
+		}
+	case was != nil && was.AwaitsArchive() && !is.AwaitsArchive():
+		link.Forget(&agentapi.Forget{Uid: string(run.UID), KeepOutput: r.retention(run) > 0})
 	}
 	queue.Add(reconcile.Request{NamespacedName: pod})
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/manager/objects"
@@ -33,7 +32,11 @@ func (r *Reconciler) settleRuns(ctx context.Context, pod types.NamespacedName) (
 		case live:
 			link.Abort(held)
 		default:
-			link.Release(held.AgentID, &agentapi.Release{Uid: held.Report.GetRun().GetUid(), RetainMillis: r.retention(run).Milliseconds()})
+			keep := r.retention(run)
+			link.Release(held.AgentID, &agentapi.Release{
+				Uid: held.Report.GetRun().GetUid(), RetainMillis: keep.Milliseconds(), Shelve: keep == whileItExists && !run.AwaitsArchive(),
+				AwaitsArchive: keep > 0 && run.AwaitsArchive(),
+			})
 		}
 	}
 	return running, recheck, nil
@@ -59,6 +62,11 @@ func (r *Reconciler) runOf(ctx context.Context, pod types.NamespacedName, held s
 	return run, err
 }
 
+const (
+	defaultRetention = 5 * time.Minute
+	whileItExists    = 100 * 365 * 24 * time.Hour
+)
+
 // retention is how long a pod keeps the full output of a run that is finished, or gone if it is nil.
 func (r *Reconciler) retention(run *objects.Run) time.Duration {
 	if run == nil || !run.Finished() || !r.Spool {
@@ -66,8 +74,16 @@ func (r *Reconciler) retention(run *objects.Run) time.Duration {
 	}
 	// It may have come from the API server itself.
 	summary := *run
-	if summary.Shrink(); !summary.Truncated {
+	switch summary.Shrink(); {
+	case run.AwaitsArchive():
+		return whileItExists
+	case summary.Archived || !summary.Truncated:
 		return 0
+	case run.Spec.Output.RetainSeconds != nil:
+		return objects.Seconds(*run.Spec.Output.RetainSeconds)
+	case run.Spec.WorkspaceName != "":
+		return whileItExists
+	default:
+		return defaultRetention
 	}
-	return objects.Seconds(ptr.Deref(run.Spec.Output.RetainSeconds, 0))
 }

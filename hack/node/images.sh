@@ -46,19 +46,21 @@ base_images() {
   rm -rf "$root"
 }
 
-debian_image() {
-  if [[ ! -e $IMAGES/debian.tar ]]; then
-    say "building debian:12 (about a minute, once)"
+debian_image() { # debian_image [NAME PACKAGE...]
+  local name=${1:-debian} packages=${2:+${*:2}}
+  packages=${packages:-$DEBIAN_PACKAGES}
+  if [[ ! -e $IMAGES/$name.tar ]]; then
+    say "building $name:12 (about a minute, once)"
     apt_install "${IMAGE_PACKAGES[@]}"
     local root=$CACHE/debian-root
     rm -rf "$root"
     # The machine's own package sources and proxy settings, removed again from the result.
     { cat /etc/apt/sources.list /etc/apt/sources.list.d/*.sources 2>/dev/null || true; } |
-      mmdebstrap --quiet --variant=essential --include="${DEBIAN_PACKAGES// /,}" \
+      mmdebstrap --quiet --variant=essential --include="${packages// /,}" \
         --aptopt=<(apt-config dump | grep -i '^Acquire::http' || true) bookworm "$root" -
     rm -rf "$root"/etc/apt "$root"/usr/share/{doc,man,locale}
-    pack_image docker.io/library/debian:12 "$root" "$IMAGES/debian.tar"
+    pack_image "docker.io/library/$name:12" "$root" "$IMAGES/$name.tar"
     rm -rf "$root"
   fi
-  load "$IMAGES/debian.tar"
+  load "$IMAGES/$name.tar"
 }

@@ -56,6 +56,7 @@ func ExpectWellFormed(run *v1alpha1.CommandRun) {
 	reason := run.Verdict().Reason
 	holds := func(kind string) bool { return meta.IsStatusConditionTrue(run.Status.Conditions, kind) }
 	Expect(run.Finished()).To(BeTrue())
+	Expect(run.Status.Verdict).To(BeElementOf(reason, ""), "only an earlier release leaves it out")
 	Expect(holds(v1alpha1.ConditionSucceeded)).To(Equal(reason == v1alpha1.ReasonCompleted))
 	Expect(holds(v1alpha1.ConditionStalled)).To(Equal(reason != v1alpha1.ReasonCompleted))
 	Expect(holds(v1alpha1.ConditionTimedOut)).To(Equal(reason == v1alpha1.ReasonDeadlineExceeded || reason == v1alpha1.ReasonIdleTimeout))

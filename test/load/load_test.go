@@ -13,6 +13,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
+	"github.com/commandrun/commandrun/test/s3"
 )
 
 const (
@@ -44,7 +45,7 @@ var _ = Describe("The manager", func() {
 		results.boundMemory("after a restart "+when, atRest.memoryMiB, maxManagerMiB)
 	}
 
-	It("is no slower and stays small with many results stored", func(ctx context.Context) {
+	storeResults := func(ctx context.Context, settle func()) {
 		stored := 0
 		for _, count := range storedCounts {
 			inParallel(count-stored, func(number int) {
@@ -52,8 +53,22 @@ var _ = Describe("The manager", func() {
 					To(HaveField("Status.Stdout.Text", HaveLen(storedBytes)))
 			})
 			stored = count
+			settle()
 			measure(ctx, fmt.Sprintf("with %d runs stored", count), storedSlowdown)
 		}
+	}
+
+	It("is no slower and stays small with many results stored", func(ctx context.Context) {
+		storeResults(ctx, func() {})
+	})
+
+	It("is no slower with many results in an archive", Label("archive"), func(ctx context.Context) {
+		manager.BorrowRelease().Install(append(s3.Start(cluster).HelmFlags(), "--set", fmt.Sprint("archive.moveAfterSeconds=", *moveAfterSeconds))...)
+		atRest.restart = restartToResult(ctx, user)
+		atRest.latency, atRest.memoryMiB = user.latency(ctx), managerPeakMiB()
+		storeResults(ctx, func() {
+			Eventually(ctx, user.unmoved).WithTimeout(patience).WithPolling(10 * time.Second).Should(BeZero())
+		})
 	})
 
 	It("serves many live workspaces", func(ctx context.Context) {

@@ -18,12 +18,13 @@ import (
 )
 
 var (
-	storedCounts   = []int{1000, 10000}
-	workspaceCount = flag.Int("workspaces", 150, "how many workspaces live at once")
-	floodCount     = flag.Int("flood", 2000, "how many runs one namespace has waiting")
-	hungCount      = flag.Int("hung", 40, "how many agents of one namespace hang")
-	holdTargets    = flag.Bool("targets", true, "fail when a time or a size misses its target; wrong results and restarts always fail")
-	sampleCount    = flag.Int("samples", 1500, "how many runs make one median; enough to span the API server's garbage collections")
+	storedCounts     = []int{1000, 10000}
+	workspaceCount   = flag.Int("workspaces", 150, "how many workspaces live at once")
+	floodCount       = flag.Int("flood", 2000, "how many runs one namespace has waiting")
+	moveAfterSeconds = flag.Int("move-after", 300, "the chart's archive.moveAfterSeconds")
+	hungCount        = flag.Int("hung", 40, "how many agents of one namespace hang")
+	holdTargets      = flag.Bool("targets", true, "fail when a time or a size misses its target; wrong results and restarts always fail")
+	sampleCount      = flag.Int("samples", 1500, "how many runs make one median; enough to span the API server's garbage collections")
 )
 
 func init() {

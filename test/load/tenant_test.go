@@ -58,6 +58,19 @@ func (t *tenant) awaitRunningPods() {
 	Eventually(t.Pods).WithTimeout(patience).WithPolling(kit.Unhurried).Should(HaveEach(HaveField("Status.Phase", corev1.PodRunning)))
 }
 
+// unmoved counts the results that still have their whole output.
+func (t *tenant) unmoved(ctx context.Context) (count int, _ error) {
+	for run, err := range t.client.List(ctx, commandrun.ListOptions{}) {
+		if err != nil {
+			return 0, err
+		}
+		if run.Status.Stdout.TotalBytes == storedBytes && run.Status.Stdout.OmittedBytes == 0 {
+			count++
+		}
+	}
+	return count, nil
+}
+
 // spec spreads numbered runs over the workspaces.
 func (t *tenant) spec(number int, script string) kit.Spec {
 	return kit.In(t.workspaces[number%len(t.workspaces)], script)

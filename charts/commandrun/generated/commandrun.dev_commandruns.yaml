@@ -67,6 +67,17 @@ spec:
             description: spec says what to run and where. Only cancel and ttlSecondsAfterFinished
               can change.
             properties:
+              artifacts:
+                description: |-
+                  artifacts are files and directories to keep in the archive when the command ends, however it ends.
+                  A relative path starts in the working directory, and ~ is the home. They need the chart's archive.url.
+                items:
+                  maxLength: 256
+                  pattern: ^[^\x00-\x1f]+$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               backgroundProcessPolicy:
                 default: Keep
                 description: |-
@@ -180,7 +191,7 @@ spec:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
                   Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
-                  podTemplateName, it replaces the image of the template's first container.
+                  podTemplateName or workload, it replaces the image of the container that commands run in.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
@@ -194,10 +205,11 @@ spec:
                 type: string
               network:
                 description: |-
-                  network is what the pod may reach, with image or podTemplateName. Public, the default, allows
+                  network is what the pod may reach, with image, podTemplateName or workload. Public, the default, allows
                   DNS and public addresses. None allows nothing, and is refused where the cluster does not
                   enforce NetworkPolicies. Cluster leaves it to the namespace's own
-                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
+                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true. With a
+                  workload, Cluster is the default and needs no label.
                 enum:
                 - Public
                 - None
@@ -231,9 +243,9 @@ spec:
                     minimum: 0
                     type: integer
                   retainSeconds:
-                    default: 300
-                    description: retainSeconds is how long the pod keeps the full
-                      output of a truncated run for reading.
+                    description: |-
+                      retainSeconds is how long the pod keeps the full output of a truncated run that no archive has. Unset,
+                      it is 300, and a workspace keeps the output for as long as the run exists and there is room.
                     format: int32
                     maximum: 604800
                     minimum: 0
@@ -263,7 +275,7 @@ spec:
               resources:
                 description: |-
                   resources of the container. What is left out comes from the namespace's LimitRange, or else
-                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
+                  from the installation's defaults. Beside podTemplateName or workload, it fills in what that leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -291,7 +303,7 @@ spec:
               runAs:
                 description: |-
                   runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
-                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template or workload keeps its own.
                   Root, a name, and an image whose user is root or not a number need the namespace label
                   commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
                   alone, and needs a pod whose runAs is root or a name.
@@ -336,7 +348,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: |-
                   ttlSecondsAfterFinished deletes the run this long after it ends. Without it the installation's
-                  default applies, which is to keep the run.
+                  default applies, which is to keep the run. A run from a workload has no default.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -347,6 +359,37 @@ spec:
                   container's own unless that is /, or else /workspace. A relative path starts there, and ~ is the home.
                 maxLength: 1024
                 type: string
+              workload:
+                description: |-
+                  workload gives the run a new pod with an application's own image, variables, volumes, service
+                  account, sidecars and network.
+                properties:
+                  container:
+                    description: |-
+                      container is the one whose settings commands get. The default is the one that kubectl would choose:
+                      that of the annotation kubectl.kubernetes.io/default-container, or else the first.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: kind is Deployment, StatefulSet, DaemonSet, Job or
+                      CronJob.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - Job
+                    - CronJob
+                    type: string
+                  name:
+                    description: name of the workload.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
               workspaceName:
                 description: workspaceName names a CommandWorkspace, whose pod and
                   files the run shares with others.
@@ -359,22 +402,23 @@ spec:
                 script (shell lines)
               optionalOldSelf: true
               rule: oldSelf.hasValue() || has(self.command) != has(self.script)
-            - message: set exactly one of image, podTemplateName, poolName and workspaceName;
-                only the first two go together
+            - message: set exactly one of image, podTemplateName, workload, poolName
+                and workspaceName; image can also go with podTemplateName or workload
               optionalOldSelf: true
-              rule: 'oldSelf.hasValue() || (has(self.image) || has(self.podTemplateName)
+              rule: 'oldSelf.hasValue() || (has(self.podTemplateName) ? 1 : 0) + (has(self.workload)
+                ? 1 : 0) + (has(self.image) && !has(self.podTemplateName) && !has(self.workload)
                 ? 1 : 0) + (has(self.poolName) ? 1 : 0) + (has(self.workspaceName)
                 ? 1 : 0) == 1'
-            - message: 'resources goes only with image or podTemplateName: set it
-                on the pool or workspace instead'
+            - message: 'resources goes only with image, podTemplateName or workload:
+                set it on the pool or workspace instead'
               optionalOldSelf: true
-              rule: oldSelf.hasValue() || !has(self.resources) || has(self.image)
-                || has(self.podTemplateName)
-            - message: 'network goes only with image or podTemplateName: set it on
-                the pool or workspace instead'
+              rule: oldSelf.hasValue() || !has(self.resources) || !(has(self.poolName)
+                || has(self.workspaceName))
+            - message: 'network goes only with image, podTemplateName or workload:
+                set it on the pool or workspace instead'
               optionalOldSelf: true
-              rule: oldSelf.hasValue() || !has(self.network) || has(self.image) ||
-                has(self.podTemplateName)
+              rule: oldSelf.hasValue() || !has(self.network) || !(has(self.poolName)
+                || has(self.workspaceName))
             - message: set stdin (stored text) or input (fed by an attached caller),
                 not both
               optionalOldSelf: true
@@ -404,23 +448,26 @@ spec:
                 && (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image
                 : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName)
                 && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName))
-                && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName ==
-                oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.workspaceName)
-                ? has(oldSelf.workspaceName) && self.workspaceName == oldSelf.workspaceName
-                : !has(oldSelf.workspaceName)) && (has(self.resources) ? has(oldSelf.resources)
-                && self.resources == oldSelf.resources : !has(oldSelf.resources))
-                && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network
-                : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs)
-                && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env)
-                ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))
-                && (has(self.workingDir) ? self.workingDir : "") == (has(oldSelf.workingDir)
-                ? oldSelf.workingDir : "") && (has(self.stdin) ? self.stdin : "")
-                == (has(oldSelf.stdin) ? oldSelf.stdin : "") && (has(self.input) ?
-                has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input))
-                && self.timeoutSeconds == oldSelf.timeoutSeconds && (has(self.idleTimeoutSeconds)
-                ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
-                : !has(oldSelf.idleTimeoutSeconds)) && self.startTimeoutSeconds ==
-                oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
+                && (has(self.workload) ? has(oldSelf.workload) && self.workload ==
+                oldSelf.workload : !has(oldSelf.workload)) && (has(self.artifacts)
+                ? has(oldSelf.artifacts) && self.artifacts == oldSelf.artifacts :
+                !has(oldSelf.artifacts)) && (has(self.poolName) ? has(oldSelf.poolName)
+                && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) &&
+                (has(self.workspaceName) ? has(oldSelf.workspaceName) && self.workspaceName
+                == oldSelf.workspaceName : !has(oldSelf.workspaceName)) && (has(self.resources)
+                ? has(oldSelf.resources) && self.resources == oldSelf.resources :
+                !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network)
+                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs)
+                ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs))
+                && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env :
+                !has(oldSelf.env)) && (has(self.workingDir) ? self.workingDir : "")
+                == (has(oldSelf.workingDir) ? oldSelf.workingDir : "") && (has(self.stdin)
+                ? self.stdin : "") == (has(oldSelf.stdin) ? oldSelf.stdin : "") &&
+                (has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input
+                : !has(oldSelf.input)) && self.timeoutSeconds == oldSelf.timeoutSeconds
+                && (has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds)
+                && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds : !has(oldSelf.idleTimeoutSeconds))
+                && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds && self.terminationGracePeriodSeconds
                 == oldSelf.terminationGracePeriodSeconds && self.backgroundProcessPolicy
                 == oldSelf.backgroundProcessPolicy && self.output == oldSelf.output
                 && self.diagnostics == oldSelf.diagnostics && (self.?cancel.orValue(false)
@@ -428,13 +475,70 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: status is the result. It is written once, when the run ends,
-              and never changes afterwards.
+              verdict: Pending
+            description: |-
+              status is the result. It is written once, when the run ends. Afterwards only an archive changes it:
+              to say what it holds, and to take over the output.
             properties:
               agentID:
                 description: 'agentID is the binding: the one agent process that may
                   start the command.'
                 type: string
+              archive:
+                description: archive says what the archive holds of the run.
+                properties:
+                  location:
+                    description: |-
+                      location is the prefix of the run's objects below archive.url. They are named stdout, stderr, and
+                      artifact-0 and so on.
+                    type: string
+                  stderrBytes:
+                    description: stderrBytes is how much of stderr it holds, from
+                      the first byte.
+                    format: int64
+                    type: integer
+                  stdoutBytes:
+                    description: stdoutBytes is how much of stdout it holds, from
+                      the first byte.
+                    format: int64
+                    type: integer
+                required:
+                - location
+                type: object
+              artifacts:
+                description: artifacts say what the command left at each path of spec.artifacts,
+                  in that order.
+                items:
+                  description: Artifact is what a command left at one path.
+                  properties:
+                    bytes:
+                      description: bytes is the size of the file, or of that tar archive.
+                      format: int64
+                      type: integer
+                    directory:
+                      description: directory is set for one that is kept as a tar
+                        archive of what it holds.
+                      type: boolean
+                    mode:
+                      description: mode holds its permission bits.
+                      format: int32
+                      type: integer
+                    modified:
+                      description: modified is when it was last written.
+                      format: date-time
+                      type: string
+                    path:
+                      description: path is as in the spec.
+                      type: string
+                    problem:
+                      description: problem says why it was not kept. Without one,
+                        it is in the archive or on its way there.
+                      type: string
+                  required:
+                  - path
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               backgroundProcessCount:
                 description: backgroundProcessCount is how many processes outlived
                   the command, whether killed or kept.
@@ -449,7 +553,7 @@ spec:
                 description: |-
                   conditions are Succeeded, whose reason is the verdict and whose message says what to do about
                   it; Finished, TimedOut and Truncated on every finished run; Reconciling while the run is
-                  active; and Stalled after a failure.
+                  active; Stalled after a failure; and Archived on a finished run where there is an archive.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -663,6 +767,11 @@ spec:
                 - cpuTimeMilliseconds
                 - peakMemoryBytes
                 type: object
+              verdict:
+                description: |-
+                  verdict is the reason of the Succeeded condition: Pending, Running, or how the run ended. Only
+                  Completed is a success. Field selectors can use it.
+                type: string
               waits:
                 description: 'waits are what the processes waited on, most often first,
                   with `diagnostics: Sample`.'
@@ -697,6 +806,9 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.verdict
+    - jsonPath: .spec.workspaceName
     served: true
     storage: true
     subresources:

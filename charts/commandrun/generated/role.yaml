@@ -47,6 +47,21 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  - deployments
+  - statefulsets
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - cronjobs
+  - jobs
+  verbs:
+  - get
+- apiGroups:
   - commandrun.dev
   resources:
   - commandpools
@@ -122,16 +137,17 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - pods
+  - namespaces
+  - pods/proxy
   verbs:
-  - create
-  - deletecollection
   - get
 - apiGroups:
   - ""
   resources:
-  - pods/proxy
+  - pods
   verbs:
+  - create
+  - deletecollection
   - get
 - apiGroups:
   - ""

@@ -44,6 +44,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The API server cannot reach port 9443 of the managers, so there is no live output and no file transfer.
+        - alert: CommandRunArchiveFailing
+          expr: sum(rate(commandrun_archive_failures_total[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The archive's store fails, so finished runs keep their pods. The manager's log has the cause.
         - alert: CommandRunStoredOutputHigh
           expr: max(commandrun_stored_output_bytes) > 0.8 * max(commandrun_budget_limit{budget="stored_output"})
           for: 15m

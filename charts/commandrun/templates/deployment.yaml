@@ -1,3 +1,7 @@
+{{- $archive := .Values.archive | default dict }}
+{{- if and $archive.url (not .Values.streams.enabled) }}
+{{- fail "archive.url needs streams.enabled=true, since logs and artifacts are read through that API" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -46,6 +50,12 @@ spec:
             - {{ printf "--runner-pod=%s" (toJson . | replace "$" "$$") | toJson }}
             {{- end }}
             - --stored-output-limit={{ .Values.storedOutputLimit | default "512Mi" }}
+            {{- with $archive.url }}
+            - {{ printf "--archive-url=%s" (replace "$" "$$" .) | toJson }}
+            - --archive-max-bytes={{ $archive.maxBytes | default "2Gi" }}
+            - --archive-namespace-limit={{ $archive.namespaceLimit | default "100Gi" }}
+            - --archive-move-after={{ int64 ($archive.moveAfterSeconds | default 300) }}s
+            {{- end }}
             - --dns-cidrs={{ join "," .Values.network.dnsCIDRs }}
             {{- with .Values.network.clusterCIDRs }}
             - --cluster-cidrs={{ join "," . }}
@@ -76,6 +86,10 @@ spec:
             - name: GOMEMLIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
+          {{- with $archive.secretName }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          volumeMounts: [{name: archive, mountPath: /etc/archive, readOnly: true}]
+          {{- end }}
           ports:
             - {name: health, containerPort: 8081}
             - {name: probe, containerPort: 9418}
@@ -105,6 +119,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- with $archive.secretName }}
+      volumes: [{name: archive, secret: {secretName: {{ quote . }}}}]
+      {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -2,6 +2,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace) | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- $rules := include "commandrun.generatedRules" (dict "root" . "kind" "ClusterRole") }}
 {{- range .Values.watchNamespaces | default (list "") }}
 ---

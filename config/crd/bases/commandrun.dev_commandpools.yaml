@@ -66,7 +66,7 @@ spec:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
                   Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
-                  podTemplateName, it replaces the image of the template's first container.
+                  podTemplateName or workload, it replaces the image of the container that commands run in.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
@@ -74,17 +74,18 @@ spec:
                 default: 100
                 description: |-
                   maxPods bounds the unused pods and those that serve a run, together. A pod that a workspace
-                  takes leaves the pool.
+                  takes leaves the pool, and one that only waits for the archive does not count.
                 format: int32
                 maximum: 5000
                 minimum: 1
                 type: integer
               network:
                 description: |-
-                  network is what the pod may reach, with image or podTemplateName. Public, the default, allows
+                  network is what the pod may reach, with image, podTemplateName or workload. Public, the default, allows
                   DNS and public addresses. None allows nothing, and is refused where the cluster does not
                   enforce NetworkPolicies. Cluster leaves it to the namespace's own
-                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
+                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true. With a
+                  workload, Cluster is the default and needs no label.
                 enum:
                 - Public
                 - None
@@ -108,7 +109,7 @@ spec:
               resources:
                 description: |-
                   resources of the container. What is left out comes from the namespace's LimitRange, or else
-                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
+                  from the installation's defaults. Beside podTemplateName or workload, it fills in what that leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -136,7 +137,7 @@ spec:
               runAs:
                 description: |-
                   runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
-                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template or workload keeps its own.
                   Root, a name, and an image whose user is root or not a number need the namespace label
                   commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
                   alone, and needs a pod whose runAs is root or a name.

@@ -141,7 +141,7 @@ spec:
                 description: |-
                   image is the container image to run in. Its entrypoint is not used and it needs no shell.
                   Alone, it gives a pod that passes the restricted Pod Security level and has no token. Beside
-                  podTemplateName, it replaces the image of the template's first container.
+                  podTemplateName or workload, it replaces the image of the container that commands run in.
                 maxLength: 512
                 pattern: ^[!-~]+$
                 type: string
@@ -158,10 +158,11 @@ spec:
                 x-kubernetes-list-type: atomic
               network:
                 description: |-
-                  network is what the pod may reach, with image or podTemplateName. Public, the default, allows
+                  network is what the pod may reach, with image, podTemplateName or workload. Public, the default, allows
                   DNS and public addresses. None allows nothing, and is refused where the cluster does not
                   enforce NetworkPolicies. Cluster leaves it to the namespace's own
-                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true.
+                  policies, and needs the namespace label commandrun.dev/allow-cluster-network=true. With a
+                  workload, Cluster is the default and needs no label.
                 enum:
                 - Public
                 - None
@@ -182,7 +183,7 @@ spec:
               resources:
                 description: |-
                   resources of the container. What is left out comes from the namespace's LimitRange, or else
-                  from the installation's defaults. Beside podTemplateName, it fills in what the template leaves open.
+                  from the installation's defaults. Beside podTemplateName or workload, it fills in what that leaves open.
                 properties:
                   limits:
                     additionalProperties:
@@ -210,7 +211,7 @@ spec:
               runAs:
                 description: |-
                   runAs is the user: image (the image's own), root, a name in the image's passwd file, or UID[:GID].
-                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template keeps its own.
+                  Unset, it is 65532 (on OpenShift, the namespace's first user), and a template or workload keeps its own.
                   Root, a name, and an image whose user is root or not a number need the namespace label
                   commandrun.dev/allow-root=true. On a run in a pool or a workspace it is the user of that run
                   alone, and needs a pod whose runAs is root or a name.
@@ -249,17 +250,49 @@ spec:
                 description: |-
                   workingDir is where runs start, and relative paths of files. It is made if it is missing, and an
                   absolute one other than / is kept as if it were in keepPaths. The default is /workspace; with
-                  runAs image, root or a name, it is the image's own directory unless that is /.
+                  workload, or runAs image, root or a name, it is the image's own directory unless that is /.
                 maxLength: 256
                 pattern: ^[^:\x00-\x1f]*$
                 type: string
+              workload:
+                description: |-
+                  workload gives the workspace a pod with an application's own image, variables, volumes, service
+                  account, sidecars and network.
+                properties:
+                  container:
+                    description: |-
+                      container is the one whose settings commands get. The default is the one that kubectl would choose:
+                      that of the annotation kubectl.kubernetes.io/default-container, or else the first.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: kind is Deployment, StatefulSet, DaemonSet, Job or
+                      CronJob.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - Job
+                    - CronJob
+                    type: string
+                  name:
+                    description: name of the workload.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of image, podTemplateName and poolName; only
-                the first two go together
-              rule: (has(self.image) || has(self.podTemplateName)) != has(self.poolName)
-            - message: 'resources, network and runAs go only with image or podTemplateName:
-                set them on the pool instead'
+            - message: set exactly one of image, podTemplateName, workload and poolName;
+                image can also go with podTemplateName or workload
+              rule: (has(self.image) || has(self.podTemplateName) || has(self.workload))
+                != has(self.poolName) && !(has(self.podTemplateName) && has(self.workload))
+            - message: 'resources, network and runAs go only with image, podTemplateName
+                or workload: set them on the pool instead'
               rule: '!has(self.poolName) || !(has(self.resources) || has(self.network)
                 || has(self.runAs))'
             - message: 'a warm pod cannot keep further directories: use keepPaths,
@@ -284,14 +317,15 @@ spec:
               rule: '(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image
                 : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName)
                 && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName))
-                && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName ==
-                oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources)
-                ? has(oldSelf.resources) && self.resources == oldSelf.resources :
-                !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network)
-                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs)
-                ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs))
-                && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env :
-                !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
+                && (has(self.workload) ? has(oldSelf.workload) && self.workload ==
+                oldSelf.workload : !has(oldSelf.workload)) && (has(self.poolName)
+                ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName))
+                && (has(self.resources) ? has(oldSelf.resources) && self.resources
+                == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network)
+                ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network))
+                && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs
+                : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env
+                == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
                 && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))
                 && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths
                 == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage)

@@ -80,7 +80,7 @@ func (a *attendance) attend(interrupted context.Context, run *v1alpha1.CommandRu
 		return a.leave(interrupted, run, err)
 	}
 	if a.format != "" {
-		err = errors.Join(err, a.format.printRun(a.Out, finished))
+		err = errors.Join(err, a.format.print(a.Out, finished))
 	}
 	a.explain(finished)
 	if err == nil && interrupted.Err() != nil && finished.Verdict().Reason == v1alpha1.ReasonCanceled {

@@ -63,7 +63,7 @@ func (v *cancelVerb) report(ctx context.Context, runs *client.Client, name strin
 	switch {
 	case err != nil:
 	case v.format != "":
-		err = v.format.printRun(v.Out, run)
+		err = v.format.print(v.Out, run)
 	case run.Finished():
 		_, err = fmt.Fprintf(v.Out, "%s ended: %s\n", name, run.Verdict().Reason)
 	default:

@@ -25,6 +25,7 @@ import (
 
 const (
 	oldestKubernetes = "1.31"
+	installIt        = "helm install commandrun charts/commandrun -n commandrun-system --create-namespace"
 	findManager      = "kubectl get pods -A -l app.kubernetes.io/name=commandrun"
 	// probeTTLSeconds removes the run that checkManager makes.
 	probeTTLSeconds int32 = 5
@@ -63,7 +64,7 @@ func (e *examination) checkKinds(ctx context.Context) finding {
 	switch _, err := e.server.Get().AbsPath(ownAPI).DoRaw(ctx); {
 	case apierrors.IsNotFound(err):
 		return finding{Outcome: outcomeFailed, Detail: client.ErrNotInstalled.Error(),
-			Fix: "helm install commandrun charts/commandrun -n commandrun-system --create-namespace"}
+			Fix: installIt}
 	case err != nil:
 		return finding{Outcome: outcomeFailed, Detail: err.Error(), Fix: "check the context's credentials: kubectl auth whoami"}
 	}
@@ -82,6 +83,9 @@ func (e *examination) askManager(ctx context.Context) error {
 
 func (e *examination) checkManager(ctx context.Context) finding {
 	switch err := e.askManager(ctx); {
+	case errors.Is(err, context.DeadlineExceeded) && e.isUninstalled(context.WithoutCancel(ctx)):
+		return finding{Outcome: outcomeFailed, Detail: "CommandRun has been uninstalled: its kinds are left, but no manager answers and no streams API is registered",
+			Fix: installIt, isFinal: true}
 	case errors.Is(err, context.DeadlineExceeded):
 		return finding{Outcome: outcomeFailed, Detail: fmt.Sprintf("no manager answered a run within %s", checkTimeout),
 			Fix: "see that a manager is running, and read its log: " + findManager}
@@ -93,6 +97,30 @@ func (e *examination) checkManager(ctx context.Context) finding {
 			Fix: "correct the chart's runner.pod, or let the manager's namespace admit such a pod"}
 	}
 	return healthy("it answers runs in namespace %s", e.runs.Namespace())
+}
+
+// isUninstalled is for a cluster where no manager answers. An uninstall takes the streams API along. Without the right
+// to look for a Deployment, that cannot be told from a manager that is down and has no streams.
+func (e *examination) isUninstalled(ctx context.Context) bool {
+	if _, err := e.server.Get().AbsPath(streamapi.BasePath).Timeout(checkTimeout).DoRaw(ctx); !apierrors.IsNotFound(err) {
+		return false
+	}
+	var managers metav1.PartialObjectMetadataList
+	body, err := e.server.Get().AbsPath("/apis/apps/v1/deployments").Param("labelSelector", "app.kubernetes.io/name=commandrun").Timeout(checkTimeout).DoRaw(ctx)
+	return apierrors.IsForbidden(err) || (err == nil && json.Unmarshal(body, &managers) == nil && len(managers.Items) == 0)
+}
+
+// checkArchive finds nothing without one.
+func (e *examination) checkArchive(context.Context) finding {
+	switch reachable := meta.FindStatusCondition(e.report, v1alpha1.ConditionArchiveReachable); {
+	case reachable == nil:
+		return finding{}
+	case reachable.Status == metav1.ConditionTrue:
+		return healthy("its store answers")
+	default:
+		return finding{Outcome: outcomeLimited, Detail: "its store fails, so finished runs keep their pods: " + reachable.Message,
+			Fix: "check the chart's archive.url and archive.secretName, and read the manager's log: " + findManager}
+	}
 }
 
 func (e *examination) checkNetwork(ctx context.Context) finding {
@@ -129,6 +157,8 @@ func (e *examination) checkStreams(ctx context.Context) finding {
 	switch _, err := e.server.Get().AbsPath(streamapi.BasePath).DoRaw(ctx); {
 	case apierrors.IsNotFound(err) && withdrawn != nil:
 		return finding{Outcome: outcomeLimited, Detail: "withdrawn, so " + lacking + ": " + withdrawn.Message, Fix: openPort + "; it then comes back by itself"}
+	case apierrors.IsNotFound(err) && e.report == nil:
+		return finding{Outcome: outcomeLimited, Detail: "not registered, and only the manager can say why"}
 	case apierrors.IsNotFound(err):
 		return finding{Outcome: outcomeLimited, Detail: "switched off: " + lacking,
 			Fix: "upgrade the chart with --set streams.enabled=true"}
@@ -162,11 +192,12 @@ func (e *examination) checkRunRights(ctx context.Context) finding {
 }
 
 func (e *examination) checkOtherRights(ctx context.Context) finding {
-	return e.checkRights(ctx, outcomeLimited, "cancel, attach to and signal runs, read logs and processes, and use workspaces with their files and ports",
+	return e.checkRights(ctx, outcomeLimited, "cancel, attach to and signal runs, read logs, processes and artifacts, and use workspaces with their files and ports",
 		rightsTo(v1alpha1.GroupVersion.Group, "commandruns", "patch"),
 		rightsTo(v1alpha1.GroupVersion.Group, "commandworkspaces", "create", "get", "patch"),
 		rightsTo(streamapi.Group, "commandruns/log", "get"),
 		rightsTo(streamapi.Group, "commandruns/processes", "get"),
+		rightsTo(streamapi.Group, "commandruns/proxy", "get"),
 		rightsTo(streamapi.Group, "commandruns/attach", "get", "create"),
 		rightsTo(streamapi.Group, "commandruns/signal", "create"),
 		rightsTo(streamapi.Group, "commandworkspaces/portforward", "get", "create"),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -20,21 +21,35 @@ import (
 	"github.com/commandrun/commandrun/internal/wire/archive"
 )
 
-// location is a path in a workspace, or a local one if workspace is empty.
-type location struct{ workspace, path string }
+// location is a path in a workspace, among a run's artifacts, or else on this machine.
+type location struct{ workspace, run, path string }
 
 func parseLocation(argument string) location {
-	workspace, remote, found := strings.Cut(argument, ":")
-	if !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(workspace)) > 0 {
+	owner, remote, found := strings.Cut(argument, ":")
+	name := runName(owner)
+	switch {
+	case !found || filepath.VolumeName(argument) != "" || len(validation.IsDNS1123Subdomain(name)) > 0:
 		return location{path: argument}
+	case name != owner:
+		return location{run: name, path: remote}
+	default:
+		return location{workspace: name, path: remote}
 	}
-	return location{workspace: workspace, path: remote}
 }
 
-// transfer is one copy between this machine and a workspace.
+func (l location) isLocal() bool { return l.workspace+l.run == "" }
+
+// remoteFiles are a workspace's files or a run's artifacts.
+type remoteFiles interface {
+	Stat(ctx context.Context, path string) (*client.FileInfo, error)
+	Open(ctx context.Context, path string) (io.ReadCloser, error)
+	Download(ctx context.Context, remote, local string) (skipped []string, err error)
+}
+
+// transfer is one copy between this machine and the cluster.
 type transfer struct {
 	*environment
-	files client.Files
+	files remoteFiles
 	bar   *progressBar
 }
 
@@ -42,11 +57,13 @@ func newCp(env *environment) *cobra.Command {
 	var runAs string
 	command := &cobra.Command{
 		Use:   "cp SOURCE... TARGET",
-		Short: "Copy files and directories to or from a workspace",
+		Short: "Copy files and directories to or from a workspace, or from a run's artifacts",
 		Long: "Copy files and directories to or from a workspace, as `cp -r` would, with their times. One side is WORKSPACE:PATH,\n" +
-			"where a relative path starts in the workspace's directory and ~ is its home. The other is local, or - for a standard stream.",
+			"where a relative path starts in the workspace's directory and ~ is its home. The other is local, or - for a standard stream.\n" +
+			"A source can also be run/RUN:PATH, for an artifact or something in it, or run/RUN: for all of them.",
 		Example: `  kubectl cmdrun cp ./project notes.txt dev:
-  kubectl cmdrun cp dev:project/report.html .`,
+  kubectl cmdrun cp dev:project/report.html .
+  kubectl cmdrun cp run/nightly:coverage .`,
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if len(arguments) < 2 {
 				return errors.New("give one or more sources and a target")
@@ -60,6 +77,60 @@ func newCp(env *environment) *cobra.Command {
 
 // copyAll goes on after a source that fails, as cp does.
 func (e *environment) copyAll(ctx context.Context, sources []string, target location, runAs v1alpha1.RunAs) error {
+	runs, err := e.cluster.client()
+	if err == nil {
+		sources, err = e.expandRuns(ctx, runs, sources, &target)
+	}
+	if err == nil {
+		err = checkSources(sources, target, runAs)
+	}
+	if err != nil {
+		return err
+	}
+	// Several go into a directory.
+	if len(sources) > 1 {
+		target = target.asDirectory()
+	}
+	var failures []error
+	for _, argument := range sources {
+		if failures = append(failures, e.copy(ctx, runs, runAs, parseLocation(argument), target)); ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (l location) asDirectory() location {
+	if l.path != "" && l != (location{path: "-"}) {
+		l.path = strings.TrimSuffix(l.path, "/") + "/"
+	}
+	return l
+}
+
+// expandRuns puts a run's artifacts in the place of run/NAME: and makes the target a directory for them.
+func (e *environment) expandRuns(ctx context.Context, runs *client.Client, sources []string, target *location) (expanded []string, _ error) {
+	for _, argument := range sources {
+		source := parseLocation(argument)
+		if source.run == "" || source.path != "" {
+			expanded = append(expanded, argument)
+			continue
+		}
+		run, err := runs.Get(ctx, source.run)
+		if err != nil {
+			return nil, err
+		}
+		if len(run.Spec.Artifacts) == 0 {
+			return nil, fmt.Errorf("run %s has no artifacts: name them with --artifact when you start a run", run.Name)
+		}
+		for _, artifact := range run.Spec.Artifacts {
+			expanded = append(expanded, argument+artifact)
+		}
+		*target = target.asDirectory()
+	}
+	return expanded, nil
+}
+
+func checkSources(sources []string, target location, runAs v1alpha1.RunAs) error {
 	byName := map[string]string{}
 	for _, source := range sources {
 		name := path.Base(filepath.ToSlash(parseLocation(source).path))
@@ -67,39 +138,38 @@ func (e *environment) copyAll(ctx context.Context, sources []string, target loca
 			return fmt.Errorf("%q and %q would both become %q in the target: copy them one at a time", earlier, source, name)
 		}
 		byName[name] = source
-		if (parseLocation(source).workspace == "") == (target.workspace == "") {
-			return errors.New("either the sources or the target must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
-		} else if len(sources) > 1 && (source == "-" || target == location{path: "-"}) {
+		switch from := parseLocation(source); {
+		case target.run != "":
+			return errors.New("a run's artifacts cannot be changed: copy into a workspace, or write a local name that has a colon as ./NAME")
+		case from.isLocal() == target.isLocal():
+			return errors.New("either the sources or the target must be WORKSPACE:PATH, and the other local; write a local name that has a colon as ./NAME")
+		case len(sources) > 1 && (source == "-" || target == location{path: "-"}):
 			return errors.New("- goes with a single source")
+		case from.run != "" && runAs != "":
+			return errors.New("--run-as goes only with a workspace")
 		}
 	}
-	// Several go into a directory.
-	if len(sources) > 1 && target.path != "" {
-		target.path = strings.TrimSuffix(target.path, "/") + "/"
-	}
-	runs, err := e.cluster.client()
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, argument := range sources {
-		source := parseLocation(argument)
-		if failures = append(failures, e.copy(ctx, runs.Files(source.workspace+target.workspace).As(runAs), source, target)); ctx.Err() != nil {
-			break
-		}
-	}
-	return errors.Join(failures...)
+	return nil
 }
 
-func (e *environment) copy(ctx context.Context, files client.Files, source, target location) error {
-	bar := newProgressBar(e.ErrOut, "Waiting for workspace "+source.workspace+target.workspace)
-	notify := func(notice string) { notifyTo(bar.above(e.ErrOut), notice) }
-	job := transfer{environment: e, files: files.WithProgress(bar.add).WithNotices(notify), bar: bar}
-	move := job.download
-	if source.workspace == "" {
-		move = job.upload
+func (e *environment) copy(ctx context.Context, runs *client.Client, runAs v1alpha1.RunAs, source, target location) (err error) {
+	workspace, waiting := source.workspace+target.workspace, "Waiting for run "+source.run
+	if workspace != "" {
+		waiting = "Waiting for workspace " + workspace
 	}
-	skipped, err := move(ctx, source.path, target.path)
+	bar := newProgressBar(e.ErrOut, waiting)
+	notify := func(notice string) { notifyTo(bar.above(e.ErrOut), notice) }
+	files := runs.Files(workspace).As(runAs).WithProgress(bar.add).WithNotices(notify)
+	job := transfer{environment: e, files: files, bar: bar}
+	if source.run != "" {
+		job.files = runs.Artifacts(source.run).WithProgress(bar.add).WithNotices(notify)
+	}
+	var skipped []string
+	if source.isLocal() {
+		skipped, err = job.upload(ctx, files, source.path, target.path)
+	} else {
+		skipped, err = job.download(ctx, source.path, target.path)
+	}
 	bar.close()
 	for _, name := range skipped {
 		e.notify("left out %q, which is a FIFO, a socket or a device", name)
@@ -107,9 +177,9 @@ func (e *environment) copy(ctx context.Context, files client.Files, source, targ
 	return err
 }
 
-func (t transfer) upload(ctx context.Context, local, remote string) ([]string, error) {
+func (t transfer) upload(ctx context.Context, to client.Files, local, remote string) ([]string, error) {
 	if local == "-" {
-		return nil, t.files.Write(ctx, remote, t.In, 0)
+		return nil, to.Write(ctx, remote, t.In, 0)
 	}
 	source, err := os.Stat(local)
 	if err != nil {
@@ -118,14 +188,14 @@ func (t transfer) upload(ctx context.Context, local, remote string) ([]string, e
 	if source.Mode().IsRegular() {
 		t.bar.total.Store(source.Size())
 	}
-	existing, err := t.files.Stat(ctx, remote)
+	existing, err := to.Stat(ctx, remote)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	if strings.HasSuffix(remote, "/") || err == nil && existing.Type == client.TypeDirectory {
 		remote = within(remote, filepath.Base(local))
 	}
-	return t.files.Upload(ctx, local, remote)
+	return to.Upload(ctx, local, remote)
 }
 
 func (t transfer) download(ctx context.Context, remote, local string) ([]string, error) {

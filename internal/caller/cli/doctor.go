@@ -29,6 +29,8 @@ type finding struct {
 	Outcome outcome `json:"outcome"`
 	Detail  string  `json:"detail"`
 	Fix     string  `json:"fix,omitempty"`
+	// isFinal is set if the later checks would only repeat it.
+	isFinal bool
 }
 
 func (f finding) failed() bool { return f.Outcome == outcomeFailed }
@@ -90,12 +92,15 @@ func (e *examination) examine(ctx context.Context) (findings []finding) {
 		{"manager", e.checkManager, false},
 		{"network", e.checkNetwork, false},
 		{"streams", e.checkStreams, false},
+		{"archive", e.checkArchive, false},
 	} {
 		bounded, cancel := context.WithTimeout(ctx, checkTimeout)
 		found := check.run(bounded)
 		cancel()
-		found.Check = check.name
-		if findings = append(findings, found); found.failed() && check.foundation {
+		if found.Check = check.name; found.Outcome == "" {
+			continue
+		}
+		if findings = append(findings, found); found.failed() && (check.foundation || found.isFinal) {
 			break
 		}
 	}

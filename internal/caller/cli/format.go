@@ -5,10 +5,9 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
-
-	"github.com/commandrun/commandrun/api/v1alpha1"
 )
 
 // format is the value of -o. Empty is each verb's own form.
@@ -23,12 +22,12 @@ func (f *format) addFlag(command *cobra.Command, usage string) {
 	addChoice(command, f, "output", "o", usage, formatJSON, formatYAML)
 }
 
-func (f format) printRun(out io.Writer, run *v1alpha1.CommandRun) error {
+func (f format) print(out io.Writer, object runtime.Object) error {
 	var printer printers.ResourcePrinter = &printers.JSONPrinter{}
 	if f == formatYAML {
 		printer = &printers.YAMLPrinter{}
 	}
-	return (&printers.OmitManagedFieldsPrinter{Delegate: printer}).PrintObj(run, out)
+	return (&printers.OmitManagedFieldsPrinter{Delegate: printer}).PrintObj(object, out)
 }
 
 func printList[T any](out io.Writer, as format, items []T) error {

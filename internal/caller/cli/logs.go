@@ -83,7 +83,9 @@ func (e *environment) logOptions(status *statusLine) client.LogOptions {
 	}}
 }
 
-func runName(argument string) string { return withoutKind(argument, "commandrun", "cmdrun") }
+func runName(argument string) string {
+	return withoutKind(strings.TrimPrefix(argument, "run/"), "commandrun", "cmdrun")
+}
 
 // withoutKind takes a name, or what `kubectl get -o name` prints.
 func withoutKind(argument, singular, short string) string {

@@ -35,7 +35,7 @@ func newMCP(env *environment) *cobra.Command {
 	verb := &mcpVerb{environment: env}
 	verb.deleteAfterIdle.value, verb.maxTimeout.value = 30*60, 60*60
 	command := &cobra.Command{
-		Use:   "mcp (--image IMAGE | --template NAME | --pool NAME | --workspace NAME)",
+		Use:   "mcp (--image IMAGE | --template NAME | --from KIND/NAME | --pool NAME | --workspace NAME)",
 		Short: "Serve a shell and files to AI agents over the Model Context Protocol",
 		Long: "Serve a shell and files to AI agents over the Model Context Protocol, on stdio or HTTP.\n" +
 			"Each session gets a workspace of its own, unless --workspace names one for all.",
@@ -62,8 +62,8 @@ func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if v.runAs != "" && v.image+v.template == "" {
-		return errors.New("--run-as goes only with --image or --template here: set runAs on the pool or workspace")
+	if v.runAs != "" && !v.isNewPod() {
+		return errors.New("--run-as goes only with --image, --template or --from here: set runAs on the pool or workspace")
 	}
 	if v.maxOutputBytes < 1 || v.maxOutputBytes > v1alpha1.MaxOutputBytes {
 		return fmt.Errorf("--max-output-bytes must be from 1 to %d", v1alpha1.MaxOutputBytes)
@@ -71,7 +71,7 @@ func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
 	options := mcp.Options{
 		SharedWorkspace: v.workspace,
 		NewWorkspace: v1alpha1.CommandWorkspaceSpec{
-			Runner: runner, PoolName: v1alpha1.ObjectName(v.pool), DeleteAfterIdleSeconds: v.deleteAfterIdle.value,
+			Runner: runner, Workload: v.workload(), PoolName: v1alpha1.ObjectName(v.pool), DeleteAfterIdleSeconds: v.deleteAfterIdle.value,
 		},
 		MaxOutputBytes:    v.maxOutputBytes,
 		MaxTimeoutSeconds: v.maxTimeout.value,

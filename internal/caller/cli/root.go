@@ -77,7 +77,7 @@ func newRoot(env *environment) *cobra.Command {
 	})
 	env.cluster.addFlags(root.PersistentFlags())
 	root.AddCommand(newRun(env), newAttach(env), newLogs(env), newCancel(env), newSignal(env), newPs(env), newCp(env), newPortForward(env),
-		newMCP(env), newDoctor(env))
+		newList(env), newRerun(env), newWorkspace(env), newMCP(env), newDoctor(env))
 	return root
 }
 

@@ -21,10 +21,10 @@ const (
 // specFlags are the flags that become a run's spec.
 type specFlags struct {
 	place
+	envFlags
 	// direct has the fields that a flag sets as they are.
 	direct                             v1alpha1.CommandRunSpec
 	scriptFile                         string
-	env, secretEnv                     []string
 	timeout, idleTimeout, startTimeout deadline
 	grace, ttl                         seconds
 	maxOutputBytes                     int32
@@ -36,14 +36,14 @@ func (f *specFlags) addFlags(command *cobra.Command, cluster *cluster) {
 	flags := command.Flags()
 	flags.StringVarP(&f.scriptFile, "script", "f", "", "Run this local script file, or - for standard input")
 	flags.StringVarP(&f.direct.Script, "shell", "c", "", "Run these shell lines")
-	flags.StringArrayVarP(&f.env, "env", "e", nil, "Set a variable, as `NAME=VALUE`; may be repeated")
-	flags.StringArrayVar(&f.secretEnv, "secret-env", nil, "Set a variable from a Secret, as `NAME=SECRET/KEY`; may be repeated")
+	f.envFlags.addFlags(command)
+	flags.StringArrayVar(&f.direct.Artifacts, "artifact", nil, "Keep this `PATH` in the archive when the command ends; may be repeated")
 	flags.StringVar(&f.direct.WorkingDir, "workdir", "", "Directory to start in")
 	flags.Var(&f.timeout, "timeout", "Kill the command after this long (default 30s, or 8h with --tty)")
 	flags.Var(&f.idleTimeout, "idle-timeout", "Kill the command after this long without output")
 	flags.Var(&f.startTimeout, "start-timeout", "Give up if the command has not started after this long (default 5m)")
 	flags.Var(&f.grace, "grace-period", "Time between SIGTERM and SIGKILL (default 2s)")
-	flags.Var(&f.ttl, "ttl", "Delete the run this long after its end (default 1h)")
+	flags.Var(&f.ttl, "ttl", "Delete the run this long after its end (default 1h, or never with --from)")
 	flags.Int32Var(&f.maxOutputBytes, "max-output-bytes", 100000, "How much of each stream the run's status keeps")
 	flags.BoolVar(&f.mergeStderr, "merge-stderr", false, "Give stderr the pipe of stdout, so that their order is exact")
 	flags.BoolVar(&f.noMask, "no-mask", false, "Print the exact output, with the values of Secrets in it; what is stored stays masked")
@@ -57,7 +57,7 @@ func (f *specFlags) addFlags(command *cobra.Command, cluster *cluster) {
 // spec leaves out what comes from files: the script and stdin.
 func (f *specFlags) spec(command *cobra.Command, argv []string) (v1alpha1.CommandRunSpec, error) {
 	spec := f.direct
-	spec.Command = argv
+	spec.Command, spec.Workload = argv, f.workload()
 	spec.PoolName, spec.WorkspaceName = v1alpha1.ObjectName(f.pool), v1alpha1.ObjectName(f.workspace)
 	spec.TimeoutSeconds, spec.IdleTimeoutSeconds, spec.StartTimeoutSeconds = f.timeout.value, f.idleTimeout.value, f.startTimeout.value
 	spec.TerminationGracePeriodSeconds, spec.TTLSecondsAfterFinished = f.grace.pointer(), f.ttl.pointer()
@@ -95,7 +95,15 @@ func (f *specFlags) checkSource(argv []string) error {
 	return nil
 }
 
-func (f *specFlags) variables() (variables []v1alpha1.EnvVar, _ error) {
+// envFlags are the flags that become an env.
+type envFlags struct{ env, secretEnv []string }
+
+func (f *envFlags) addFlags(command *cobra.Command) {
+	command.Flags().StringArrayVarP(&f.env, "env", "e", nil, "Set a variable, as `NAME=VALUE`; may be repeated")
+	command.Flags().StringArrayVar(&f.secretEnv, "secret-env", nil, "Set a variable from a Secret, as `NAME=SECRET/KEY`; may be repeated")
+}
+
+func (f *envFlags) variables() (variables []v1alpha1.EnvVar, _ error) {
 	for _, assignment := range f.env {
 		name, value, ok := strings.Cut(assignment, "=")
 		if !ok || name == "" {

@@ -12,11 +12,10 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"github.com/commandrun/commandrun/client"
 )
 
 const (
@@ -25,7 +24,6 @@ const (
 	// identityTTL only spares a look-up: the API server still checks the token of every request.
 	identityTTL     = time.Minute
 	identityEntries = 4096
-	identityTimeout = 30 * time.Second
 	tokenKey        = "token"
 )
 
@@ -67,22 +65,16 @@ func (i identities) verify(ctx context.Context, token string, _ *http.Request) (
 
 func (i identities) ask(ctx context.Context, token string) (string, error) {
 	config := rest.CopyConfig(i.config)
-	config.BearerToken, config.Timeout = token, identityTimeout
-	cluster, err := dynamic.NewForConfig(config)
+	config.BearerToken = token
+	caller, err := client.New(config, metav1.NamespaceDefault)
 	if err != nil {
 		return "", err
 	}
-	reviews := schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "selfsubjectreviews"}
-	review := &unstructured.Unstructured{}
-	review.SetGroupVersionKind(reviews.GroupVersion().WithKind("SelfSubjectReview"))
-	if review, err = cluster.Resource(reviews).Create(ctx, review, metav1.CreateOptions{}); err != nil {
-		return "", err
+	user, err := caller.User(ctx)
+	if err == nil && user == "" {
+		err = errors.New("it named no user")
 	}
-	user, _, _ := unstructured.NestedString(review.Object, "status", "userInfo", "username")
-	if user == "" {
-		return "", errors.New("it named no user")
-	}
-	return user, nil
+	return user, err
 }
 
 // bearerToken is empty on stdio.

@@ -71,7 +71,7 @@ var _ = Describe("an announcement", func() {
 			Announced: func(_ types.NamespacedName, _ types.UID, endpoint runnerpod.Endpoint) { heard <- endpoint },
 		}
 		server.Start(ctx, listener)
-		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{ManagerKey: keys.Current(), Template: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: make([]corev1.Container, 1)}}})
+		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{ManagerKey: keys.Current(), Source: &runnerpod.Source{Template: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: make([]corev1.Container, 1)}}}})
 		Expect(err).NotTo(HaveOccurred())
 		pod.Namespace, pod.Name = "team", "pod"
 		expected = server.Expect(pod)

@@ -61,12 +61,23 @@ func (r Rule) Refusal() error {
 func (r Rule) Check(pod *corev1.Pod, view sessions.View, now time.Time) error {
 	switch r.Network {
 	case v1alpha1.NetworkCluster:
-		return nil
+		return r.checkCluster(pod, view, now)
 	case v1alpha1.NetworkNone:
 		return r.checkNone(pod, view)
 	default:
 		return r.checkPublic(pod, view, now)
 	}
+}
+
+// checkCluster lets the network plugin learn of a new pod first. Until it has, a server whose policy admits the
+// pod's labels refuses it, and a migration would fail. Nothing can prove that, since no policy of ours applies.
+func (r Rule) checkCluster(pod *corev1.Pod, view sessions.View, now time.Time) error {
+	const learningTime = time.Second
+	started := runnerpod.RunningSince(pod)
+	if r.State == NotEnforced || (!started.IsZero() && now.Sub(started) > patience) || (!view.Addressed.IsZero() && now.Sub(view.Addressed) >= learningTime) {
+		return nil
+	}
+	return view.Waiting(pod)
 }
 
 func (r Rule) checkNone(pod *corev1.Pod, view sessions.View) error {

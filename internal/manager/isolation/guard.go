@@ -76,7 +76,7 @@ func (g *Guard) Require(ctx context.Context, pod *corev1.Pod, view sessions.View
 	if err = rule.Check(pod, view, g.Clock.Now()); !obstacle.IsWaiting(err) {
 		return err
 	}
-	if !view.Isolated {
+	if !view.Isolated && rule.Network != v1alpha1.NetworkCluster {
 		g.Sessions.Link(client.ObjectKeyFromObject(pod)).AskForProof(g.Network.ProbeAddresses())
 	}
 	// A proof that comes at once is not worth a write.

@@ -36,6 +36,16 @@ var (
 	})
 )
 
+// The metrics of the archive.
+var (
+	ArchiveWaiting = factory.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "archive_waiting_runs", Help: "Finished runs whose pods keep output or artifacts for the archive.",
+	})
+	ArchiveFailures = factory.NewCounter(prometheus.CounterOpts{
+		Namespace: namespace, Name: "archive_failures_total", Help: "Calls to the archive's store that failed.",
+	})
+)
+
 // The metrics of pools.
 var (
 	PoolReadyPods = factory.NewGaugeVec(prometheus.GaugeOpts{

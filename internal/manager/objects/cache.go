@@ -83,7 +83,7 @@ func shrink(object runtime.Object) {
 func shrinkMetadata(metadata *metav1.ObjectMeta, annotations ...string) {
 	only := func(all map[string]string, keys ...string) (kept map[string]string) {
 		for key, value := range all {
-			if slices.Contains(keys, key) {
+			if slices.Contains(keys, key) || slices.Contains(releaseMarks, key) || key == v1alpha1.ReleaseAnnotation {
 				if kept == nil {
 					kept = map[string]string{}
 				}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/wire/statuslog"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 // smallRunBytes is the size up to which a run's input stays in the cache.
@@ -58,7 +60,12 @@ type Summary struct {
 	// Sources counts the Secrets and ConfigMaps that an unfinished run names.
 	Sources   int16
 	Truncated bool
-	shrunk    bool
+	// Archived is that condition. Movable is set if the archive could take over output from the status.
+	Archived, Movable bool
+	// ArchivedBytes is what the archive holds at Location.
+	ArchivedBytes int64
+	Location      string
+	shrunk        bool
 	// input lasts until the next garbage collection, which is long enough for a run that need not wait.
 	// pinned keeps a small one for good.
 	input  weak.Pointer[Input]
@@ -99,17 +106,33 @@ func (r *Run) shrinkResult() {
 		r.OutputBytes = int32(len(output))
 	}
 	r.Truncated = meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionTruncated)
-	verdict := r.Verdict()
+	r.summarizeArchive()
+	verdict, awaitsArchive := r.Verdict(), r.AwaitsArchive()
 	r.Status = v1alpha1.CommandRunStatus{
-		ObservedGeneration: status.ObservedGeneration, PodName: status.PodName, PodUID: status.PodUID,
+		ObservedGeneration: status.ObservedGeneration, Verdict: status.Verdict, PodName: status.PodName, PodUID: status.PodUID,
 		Conditions: []metav1.Condition{{Type: v1alpha1.ConditionFinished, Status: metav1.ConditionTrue, Reason: verdict.Reason, LastTransitionTime: verdict.LastTransitionTime}},
 	}
+	if awaitsArchive {
+		r.Status.Conditions = append(r.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionArchived, Status: metav1.ConditionUnknown})
+	}
 	r.Spec = v1alpha1.CommandRunSpec{
-		PoolName: r.Spec.PoolName, TTLSecondsAfterFinished: r.Spec.TTLSecondsAfterFinished, Output: v1alpha1.OutputSpec{RetainSeconds: r.Spec.Output.RetainSeconds},
+		PoolName: r.Spec.PoolName, WorkspaceName: r.Spec.WorkspaceName, Workload: r.Spec.Workload,
+		TTLSecondsAfterFinished: r.Spec.TTLSecondsAfterFinished, Output: v1alpha1.OutputSpec{RetainSeconds: r.Spec.Output.RetainSeconds},
 	}
 	r.TypeMeta = metav1.TypeMeta{}
 	r.ObjectMeta = metav1.ObjectMeta{
 		Namespace: r.Namespace, Name: r.Name, UID: r.UID, ResourceVersion: r.ResourceVersion, Generation: r.Generation, DeletionTimestamp: r.DeletionTimestamp,
+	}
+}
+
+func (r *Run) summarizeArchive() {
+	r.Archived = meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionArchived)
+	r.Movable = statuslog.IsMovable(&r.CommandRun, streamapi.Stdout) || statuslog.IsMovable(&r.CommandRun, streamapi.Stderr)
+	if archive := r.Status.Archive; archive != nil {
+		r.Location, r.ArchivedBytes = archive.Location, archive.StdoutBytes+archive.StderrBytes
+		for _, artifact := range r.Status.Artifacts {
+			r.ArchivedBytes += artifact.Bytes
+		}
 	}
 }
 

@@ -3,8 +3,6 @@ package objects
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
-	"github.com/commandrun/commandrun/internal/manager/obstacle"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 )
 
@@ -22,7 +19,7 @@ type Store struct {
 	Live client.Reader
 }
 
-// Indexes of the cache. Those of runs leave out the finished, but for the ones that used a pool's pod.
+// Indexes of the cache. Those of runs leave out the finished, but for those that used a pool's pod or await the archive.
 const (
 	byPod       = "pod"
 	byWorkspace = "workspace"
@@ -43,7 +40,9 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	}
 	return errors.Join(
 		runsBy(byPod, func(run *Run) (string, bool) { return run.Status.PodName, !run.Finished() || run.Spec.PoolName != "" }),
-		runsBy(byWorkspace, func(run *Run) (string, bool) { return string(run.Spec.WorkspaceName), !run.Finished() }),
+		runsBy(byWorkspace, func(run *Run) (string, bool) {
+			return string(run.Spec.WorkspaceName), !run.Finished() || run.AwaitsArchive()
+		}),
 		indexer.IndexField(ctx, &corev1.Pod{}, byOwner, func(object client.Object) []string { return []string{OwnerOf(object).key()} }),
 	)
 }
@@ -55,7 +54,7 @@ func (s Store) RunsOn(ctx context.Context, pod *corev1.Pod) ([]Run, error) {
 	return runs.Items, err
 }
 
-// HasActiveRuns reports whether any unfinished run names the workspace.
+// HasActiveRuns reports whether any run that names the workspace is unfinished, or needs its pod for the archive.
 func (s Store) HasActiveRuns(ctx context.Context, workspace *Workspace) (bool, error) {
 	var runs RunList
 	err := s.List(ctx, &runs, client.InNamespace(workspace.Namespace), client.MatchingFields{byWorkspace: workspace.Name}, client.Limit(1), client.UnsafeDisableDeepCopy)
@@ -67,6 +66,13 @@ func (s Store) PodsOf(ctx context.Context, owner Ref) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := s.List(ctx, &pods, client.InNamespace(owner.Namespace), client.MatchingFields{byOwner: owner.key()}, client.UnsafeDisableDeepCopy)
 	return pods.Items, err
+}
+
+// WriteStatus stores a run's status unless the run has changed since it was read, and returns the run as stored.
+func (s Store) WriteStatus(ctx context.Context, run *Run, status v1alpha1.CommandRunStatus) (*Run, error) {
+	// The API server ignores the spec here, and would only spend time decoding it.
+	update := &Run{CommandRun: v1alpha1.CommandRun{ObjectMeta: *run.ObjectMeta.DeepCopy(), Status: status}}
+	return update, s.Status().Update(ctx, update)
 }
 
 // Remove deletes an object unless it has changed since it was read.
@@ -107,24 +113,6 @@ func Existing[T any, P Pointer[T]](ctx context.Context, store Store, name types.
 		return object, err
 	}
 	return GetByUID[T, P](ctx, store.Live, name, uid)
-}
-
-// Usable returns an object only if its owner has opened it to runs. The manager can read objects that
-// the run's creator cannot, and must not lend that right.
-func Usable[T any, P Pointer[T]](ctx context.Context, reader client.Reader, kind string, name types.NamespacedName) (P, error) {
-	object, err := Get[T, P](ctx, reader, name)
-	switch {
-	case err != nil:
-		return nil, err
-	case object == nil:
-		return nil, obstacle.Waiting(fmt.Sprintf("waiting for the %s %q, which does not exist", kind, name.Name))
-	case object.GetLabels()[v1alpha1.UsableLabel] != "true":
-		return nil, obstacle.Refused(fmt.Sprintf(
-			"the %s %q is not open to runs; to open it to everyone who may create runs here: kubectl label -n %s %s %s %s=true",
-			kind, name.Name, name.Namespace, strings.ToLower(kind), name.Name, v1alpha1.UsableLabel))
-	default:
-		return object, nil
-	}
 }
 
 // IgnoreStale drops the errors of a write that rested on an old version, since the newer one brings an

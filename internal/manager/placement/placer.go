@@ -7,11 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 
 	"github.com/commandrun/commandrun/internal/manager/isolation"
 	"github.com/commandrun/commandrun/internal/manager/objects"
-	"github.com/commandrun/commandrun/internal/manager/obstacle"
 	"github.com/commandrun/commandrun/internal/manager/placement/line"
 	"github.com/commandrun/commandrun/internal/manager/pods"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
@@ -49,6 +47,11 @@ func New(options Options, enqueue func(objects.Ref)) *Placer {
 
 // PlaceRun returns where a run may start now, or the obstacle. It notes the run's workspace in its status.
 func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (place Place, err error) {
+	if spec := &run.Spec; spec.PodTemplateName != "" || spec.Workload != nil || spec.PoolName != "" {
+		if err := objects.AwaitRelease(run, min(objects.ReleasePause, objects.Seconds(spec.StartTimeoutSeconds)/2), p.Clock.Now()); err != nil {
+			return place, err
+		}
+	}
 	switch {
 	case run.Spec.WorkspaceName != "":
 		place, err = p.placeInWorkspace(ctx, run)
@@ -62,6 +65,9 @@ func (p *Placer) PlaceRun(ctx context.Context, run *objects.Run) (place Place, e
 	}
 	if err == nil && (run.Spec.Input != "" || run.Spec.Output.IsUnmasked()) {
 		err = place.View.Require(agentapi.Capability_ATTACH, "take input or output.mask")
+	}
+	if err == nil && len(run.Spec.Artifacts) > 0 {
+		err = place.View.Require(agentapi.Capability_ARCHIVE, "keep artifacts")
 	}
 	if err == nil {
 		err = p.Pods.RequireRoot(ctx, place.Pod)
@@ -77,7 +83,12 @@ func (p *Placer) Hold(run *objects.Run) {
 }
 
 // Leave gives up a run's or a workspace's place in line, or in a pod.
-func (p *Placer) Leave(party objects.Ref) { p.lines.Leave(party) }
+func (p *Placer) Leave(party objects.Ref) {
+	p.lines.Leave(party)
+	if party.Role == runnerpod.RoleRun {
+		p.Releases.Set(party, p.Clock.Now())
+	}
+}
 
 // Advance lets the front of a pool's or a workspace's line try again.
 func (p *Placer) Advance(host objects.Ref) { p.lines.Advance(host) }
@@ -85,31 +96,4 @@ func (p *Placer) Advance(host objects.Ref) { p.lines.Advance(host) }
 // Demand returns how many wait for a pool, and how many have a place in each of its pods.
 func (p *Placer) Demand(pool objects.Ref) (waiting int, seats map[string]int) {
 	return p.lines.Demand(pool)
-}
-
-func (p *Placer) placeInOwnPod(ctx context.Context, run *objects.Run) (Place, error) {
-	owner := runnerpod.AsOwner(runnerpod.RoleRun, run)
-	pod, err := objects.Get[corev1.Pod](ctx, p.Store, objects.Sibling(run, owner.ChildName()))
-	if err != nil {
-		return Place{}, err
-	}
-	if pod == nil {
-		return Place{}, p.Pods.CreateOwn(ctx, run.Namespace, runnerpod.Request{
-			Owner: owner, Runner: run.Spec.Runner, RunGraceSeconds: ptr.Deref(run.Spec.TerminationGracePeriodSeconds, 0),
-		})
-	}
-	switch view := p.Sessions.View(pod); {
-	case pod.DeletionTimestamp != nil:
-		return Place{}, view.Waiting(pod)
-	case view.UnusedBesides(run.UID):
-		return Place{pod, view}, p.Isolation.Require(ctx, pod, view)
-	case runnerpod.ImageRefusal(pod) != nil:
-		return Place{}, runnerpod.ImageRefusal(pod)
-	case runnerpod.Failure(pod) != "":
-		return Place{}, obstacle.Refused(runnerpod.Describe(pod) + " failed: " + runnerpod.Failure(pod))
-	case view.KeyIsLost():
-		return Place{}, obstacle.Refused(view.Problem.Error())
-	default:
-		return Place{}, view.Waiting(pod)
-	}
 }

@@ -26,6 +26,13 @@ func (p *Placer) TakeFromPool(ctx context.Context, role runnerpod.Role, taker cl
 	if err == nil && (pool == nil || pool.DeletionTimestamp != nil) {
 		err = obstacle.Waiting(fmt.Sprintf("waiting for the pool %q, which does not exist", poolName))
 	}
+	if err == nil {
+		// It must hold up no one else.
+		if err := objects.RequireRelease(taker, "CommandPool", pool); err != nil {
+			p.lines.Leave(objects.NewRef(role, taker.GetNamespace(), taker.GetName()))
+			return Place{}, err
+		}
+	}
 	// Only the next in line looks at the pods, or a long line would cost its length times their number.
 	if !p.lines.Join(host, role, taker) {
 		return Place{}, cmp.Or(err, waitingFor(pool))

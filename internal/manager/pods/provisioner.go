@@ -80,7 +80,7 @@ func (p *Provisioner) PlanForPool(ctx context.Context, pool *objects.Pool) (*cor
 			return nil, err
 		}
 	}
-	planned, err := p.plan(ctx, p.Store, request)
+	planned, err := p.plan(ctx, p.Store, pool, request)
 	if !known && err == nil {
 		p.namespaces.Set(key, request.Namespace, namespaceLifetime)
 	} else if obstacle.IsRefused(err) {
@@ -110,15 +110,20 @@ func (p *Provisioner) CreateForPool(ctx context.Context, pool *objects.Pool, pla
 
 // CreateOwn creates the one pod of a run or a workspace. It always returns an error: what to wait for, if
 // nothing failed. Such an owner gets one chance, so this reads no cache that could refuse it wrongly.
-func (p *Provisioner) CreateOwn(ctx context.Context, namespace string, request runnerpod.Request) (err error) {
+func (p *Provisioner) CreateOwn(ctx context.Context, owner client.Object, request runnerpod.Request) (err error) {
 	const requests = 3
-	if err := p.admit(namespace, requests); err != nil {
+	if err := p.admit(owner.GetNamespace(), requests); err != nil {
 		return err
 	}
-	if request.Namespace, err = p.ReadNamespace(ctx, namespace, request.Runner.Network); err != nil {
+	network := request.Runner.Network
+	// A usable workload opens its own network.
+	if request.Workload != nil {
+		network = ""
+	}
+	if request.Namespace, err = p.ReadNamespace(ctx, owner.GetNamespace(), network); err != nil {
 		return err
 	}
-	pod, err := p.plan(ctx, p.Store.Live, request)
+	pod, err := p.plan(ctx, p.Store.Live, owner, request)
 	if err != nil {
 		return err
 	}
@@ -169,14 +174,14 @@ func (p *Provisioner) RequireRoot(ctx context.Context, pod *corev1.Pod) error {
 	return refusal
 }
 
-func (p *Provisioner) plan(ctx context.Context, templates client.Reader, request runnerpod.Request) (*corev1.Pod, error) {
+func (p *Provisioner) plan(ctx context.Context, templates client.Reader, owner client.Object, request runnerpod.Request) (*corev1.Pod, error) {
 	// A workspace gets its pod in any case once it has files, so that they can be copied out.
 	if request.ClaimName == "" {
 		if err := p.Isolation.Refusal(request.Runner.Network); err != nil {
 			return nil, err
 		}
 	}
-	if err := p.complete(ctx, templates, &request); err != nil {
+	if err := p.complete(ctx, templates, owner, &request); err != nil {
 		return nil, err
 	}
 	pod, err := p.Builder.Build(request)
@@ -189,17 +194,13 @@ func (p *Provisioner) plan(ctx context.Context, templates client.Reader, request
 	return pod, nil
 }
 
-func (p *Provisioner) complete(ctx context.Context, templates client.Reader, request *runnerpod.Request) error {
+func (p *Provisioner) complete(ctx context.Context, templates client.Reader, owner client.Object, request *runnerpod.Request) (err error) {
 	request.ManagerKey = p.Keys.Current()
-	if name := request.Runner.PodTemplateName; name != "" {
-		template, err := objects.Usable[corev1.PodTemplate](ctx, templates, "PodTemplate", types.NamespacedName{Namespace: request.Namespace.Name, Name: string(name)})
-		if err != nil {
-			return err
-		}
-		request.Template = &template.Template
+	if request.Source, err = readSource(ctx, templates, owner, *request); err != nil {
+		return err
 	}
 	var ranges corev1.LimitRangeList
-	err := p.Store.List(ctx, &ranges, client.InNamespace(request.Namespace.Name), client.UnsafeDisableDeepCopy)
+	err = p.Store.List(ctx, &ranges, client.InNamespace(request.Namespace.Name), client.UnsafeDisableDeepCopy)
 	// In a fixed order, or the same inputs could give pods of different revisions.
 	slices.SortFunc(ranges.Items, func(a, b corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
 	request.LimitRanges = ranges.Items

@@ -12,7 +12,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/objects"
 )
 
-// Releases are the pods that pools and workspaces no longer want. Each says so anew at every reconcile,
+// Releases are the pods that their owners no longer want. Each says so anew at every reconcile,
 // so a new leader needs none of the old one's.
 type Releases struct {
 	// changed is told of a pod that has just been released.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/internal/manager/fairqueue"
@@ -60,6 +61,14 @@ func (t *Trigger) Enqueue(name types.NamespacedName) {
 	if started := t.queue.Load(); started != nil {
 		(*started).Add(reconcile.Request{NamespacedName: name})
 	}
+}
+
+// Only passes the events of the objects that are wanted.
+func Only[T client.Object](wanted func(T) bool) predicate.Predicate {
+	return predicate.NewPredicateFuncs(func(object client.Object) bool {
+		typed, ok := object.(T)
+		return ok && wanted(typed)
+	})
 }
 
 // Map queues the objects that a function finds for the one that changed.

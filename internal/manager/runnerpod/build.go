@@ -39,15 +39,24 @@ type Request struct {
 	Namespace Namespace
 	Owner     Owner
 	Runner    v1alpha1.Runner
-	// Template is the one that Runner names, if it names one.
-	Template    *corev1.PodTemplateSpec
+	Workload  *v1alpha1.Workload
+	// Source is the template or the workload that these name, or nil.
+	Source      *Source
 	LimitRanges []corev1.LimitRange
 	// KeepPaths last as the workspace and home directories do, and ClaimName holds them all, if it is set.
 	KeepPaths  []string
 	ClaimName  string
+	ClaimBytes int64
 	ManagerKey identity.PublicKey
 	// RunGraceSeconds is the grace period of the run that owns the pod, which must outlast it.
 	RunGraceSeconds int32
+}
+
+func (r Request) network() v1alpha1.Network {
+	if r.Workload != nil {
+		return cmp.Or(r.Runner.Network, v1alpha1.NetworkCluster)
+	}
+	return cmp.Or(r.Runner.Network, v1alpha1.NetworkPublic)
 }
 
 // Build returns the pod, without a name. The pod is only an idle agent: no command is in it.
@@ -63,7 +72,7 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 	}
 	b.Settings.Apply(pod)
 	mark(pod, request)
-	plan := podlayout.Plan{Storage: request.ClaimName != ""}
+	plan := podlayout.Plan{Storage: request.ClaimName != "", StorageBytes: request.ClaimBytes, AsApp: request.Workload != nil}
 	if plan.RunAs, err = chooseUser(pod, request); err != nil {
 		return nil, err
 	}
@@ -89,20 +98,36 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 }
 
 func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
-	template, rules := request.Template.DeepCopy(), containerRules(request.LimitRanges)
-	if template == nil {
-		template = &corev1.PodTemplateSpec{ObjectMeta: outsideMeshes(), Spec: corev1.PodSpec{EnableServiceLinks: new(false), Containers: []corev1.Container{{Name: "command"}}}}
-	} else if problem := unsuitable(template, request.ClaimName != ""); problem != "" {
-		return nil, obstacle.Refused(fmt.Sprintf("the PodTemplate %q %s", request.Runner.PodTemplateName, problem))
+	template, err := request.template()
+	if err != nil {
+		return nil, err
 	}
+	rules := containerRules(request.LimitRanges)
 	container := &template.Spec.Containers[0]
 	container.Image = cmp.Or(request.Runner.Image, container.Image)
 	addAsked(&container.Resources, request.Runner.Resources, rules, b.Defaults)
-	if request.Template == nil {
+	if request.Source == nil {
 		fillResources(&container.Resources, rules, b.Defaults)
 	} else if template.Spec.Resources == nil {
 		// Without requests, a busy node gives the agent too little CPU to hold a deadline.
 		fillResources(&container.Resources, rules, v1alpha1.Resources{Requests: b.Defaults.Requests})
+	}
+	return template, nil
+}
+
+// template returns a copy that may be changed.
+func (r Request) template() (*corev1.PodTemplateSpec, error) {
+	if r.Source == nil {
+		return &corev1.PodTemplateSpec{ObjectMeta: outsideMeshes(), Spec: corev1.PodSpec{EnableServiceLinks: new(false), Containers: []corev1.Container{{Name: "command"}}}}, nil
+	}
+	template := r.Source.Template.DeepCopy()
+	if r.Workload != nil {
+		if err := narrow(template, r); err != nil {
+			return nil, err
+		}
+	}
+	if problem := unsuitable(template, r.ClaimName != ""); problem != "" {
+		return nil, obstacle.Refused(fmt.Sprintf("%s %s", r.Source, problem))
 	}
 	return template, nil
 }
@@ -133,14 +158,17 @@ func unsuitable(template *corev1.PodTemplateSpec, withStorage bool) string {
 
 func mark(pod *corev1.Pod, request Request) {
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, "app.kubernetes.io/managed-by", "commandrun")
-	pod.Labels[NetworkLabel] = string(cmp.Or(request.Runner.Network, v1alpha1.NetworkPublic))
+	pod.Labels[NetworkLabel] = string(request.network())
 	// By name, because an injector may put its own container first.
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, containerAnnotation, pod.Spec.Containers[0].Name)
-	pod.Annotations["kubectl.kubernetes.io/default-container"] = pod.Spec.Containers[0].Name
+	pod.Annotations[defaultContainerAnnotation] = pod.Spec.Containers[0].Name
 	pod.Annotations[managerKeyAnnotation] = string(request.ManagerKey)
-	if request.Template == nil {
+	if request.Source == nil {
 		return
 	}
+	pod.Annotations[sourceAnnotation] = request.Source.digest()
+	// It may have the labels of a Service, which sends its traffic to ready pods.
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: neverReadyGate}}
 	for _, bypassedPorts := range []string{"traffic.sidecar.istio.io/excludeInboundPorts", "config.linkerd.io/skip-inbound-ports"} {
 		pod.Annotations[bypassedPorts] = strings.TrimPrefix(pod.Annotations[bypassedPorts]+","+strconv.Itoa(podlayout.Port), ",")
 	}
@@ -154,7 +182,7 @@ func (b Builder) configure(spec *corev1.PodSpec, request Request) {
 		spec.TerminationGracePeriodSeconds = new(int64(gracePeriodSeconds))
 	}
 	spec.TerminationGracePeriodSeconds = new(max(*spec.TerminationGracePeriodSeconds, int64(request.RunGraceSeconds)+reportSeconds))
-	if spec.ServiceAccountName == "" && spec.AutomountServiceAccountToken == nil {
+	if request.Workload == nil && spec.ServiceAccountName == "" && spec.AutomountServiceAccountToken == nil {
 		spec.AutomountServiceAccountToken = new(false)
 	}
 	for _, name := range b.AgentPullSecrets {

@@ -43,10 +43,13 @@ func seedsOf(spec *corev1.PodSpec, request Request) ([]podlayout.Seed, error) {
 			return nil, obstacle.Refused(fmt.Sprintf("%q cannot be kept: name a directory other than /, and outside %s", kept, strings.Join(unkeepable, ", ")))
 		case slices.ContainsFunc(lasting, contains):
 		case slices.ContainsFunc(spec.Containers[0].VolumeMounts, func(mount corev1.VolumeMount) bool { return contains(mount.MountPath) }):
-			return nil, obstacle.Refused(fmt.Sprintf("%q cannot be kept, because the PodTemplate %q mounts a volume there that does not last", kept, request.Runner.PodTemplateName))
+			return nil, obstacle.Refused(fmt.Sprintf("%q cannot be kept, because %s mounts a volume there that does not last", kept, request.Source))
 		case !slices.ContainsFunc(seeds, func(seed podlayout.Seed) bool { return contains(seed.Path) }):
 			seeds = append(seeds, podlayout.Seed{Path: kept, Volume: podlayout.FilesVolume, SubPath: keptSubPath(kept)})
 		}
+	}
+	if request.ClaimName != "" {
+		seeds = append(seeds, podlayout.Seed{Path: podlayout.ShelfDir, Volume: podlayout.FilesVolume, SubPath: podlayout.ShelfSubPath})
 	}
 	if !slices.Contains(cleaned, podlayout.TmpDir) {
 		seeds = append(seeds, podlayout.Seed{Path: podlayout.TmpDir, Volume: podlayout.ScratchVolume, SubPath: podlayout.TmpSubPath})

@@ -29,6 +29,11 @@ const (
 	managerKeyAnnotation = "commandrun.dev/manager-key"
 	rootAnnotation       = "commandrun.dev/root"
 	revisionAnnotation   = "commandrun.dev/revision"
+	sourceAnnotation     = "commandrun.dev/source"
+
+	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
+	// neverReadyGate is a condition that nothing sets.
+	neverReadyGate = "commandrun.dev/never-ready"
 )
 
 // Role is the kind of a pod's owner.

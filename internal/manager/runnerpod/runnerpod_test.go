@@ -28,7 +28,7 @@ func parse[T any](text string) (value T) {
 }
 
 func fromTemplate(spec string) (*corev1.Pod, error) {
-	return runnerpod.Builder{}.Build(runnerpod.Request{Template: &corev1.PodTemplateSpec{Spec: parse[corev1.PodSpec](spec)}})
+	return runnerpod.Builder{}.Build(runnerpod.Request{Source: &runnerpod.Source{Template: &corev1.PodTemplateSpec{Spec: parse[corev1.PodSpec](spec)}}})
 }
 
 var _ = DescribeTable("resources",
@@ -74,13 +74,13 @@ var _ = Describe("a template's pod", func() {
 
 	It("gets the default requests that it lacks, and no limits", func() {
 		builder := runnerpod.Builder{Defaults: parse[v1alpha1.Resources]("{requests: {cpu: 10m, memory: 128Mi}, limits: {cpu: 2}}")}
-		pod, err := builder.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{resources: {limits: {memory: 64Mi}}}]}"))})
+		pod, err := builder.Build(runnerpod.Request{Source: &runnerpod.Source{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{resources: {limits: {memory: 64Mi}}}]}"))}})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(yaml.Marshal(pod.Spec.Containers[0].Resources)).To(MatchYAML("{requests: {cpu: 10m}, limits: {memory: 64Mi}}"))
 	})
 
 	It("has its home on the claim, and outlasts its run's grace period", func() {
-		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{}]}")), ClaimName: "c", RunGraceSeconds: 60})
+		pod, err := runnerpod.Builder{}.Build(runnerpod.Request{Source: &runnerpod.Source{Template: new(parse[corev1.PodTemplateSpec]("spec: {containers: [{}]}"))}, ClaimName: "c", RunGraceSeconds: 60})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(pod.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "HOME", Value: podlayout.HomeDir}))
 		Expect(pod.Spec.TerminationGracePeriodSeconds).To(HaveValue(BeNumerically(">", 60)))
@@ -121,8 +121,8 @@ var _ = Describe("the administrator's settings", func() {
 		var builder runnerpod.Builder
 		Expect(builder.Settings.Parse(`{runtimeClassName: gvisor, hostUsers: false, priorityClassName: low, nodeSelector: {pool: sandbox},
 			tolerations: [{key: sandbox}], labels: {team: ours}, annotations: {note: ours}}`)).To(Succeed())
-		pod, err := builder.Build(runnerpod.Request{Template: new(parse[corev1.PodTemplateSpec](`{metadata: {labels: {team: own, app: own}}, spec: {
-			runtimeClassName: runc, hostUsers: true, priorityClassName: high, priority: 9, nodeSelector: {pool: own, disk: ssd}, tolerations: [{key: own}], containers: [{}]}}`))})
+		pod, err := builder.Build(runnerpod.Request{Source: &runnerpod.Source{Template: new(parse[corev1.PodTemplateSpec](`{metadata: {labels: {team: own, app: own}}, spec: {
+			runtimeClassName: runc, hostUsers: true, priorityClassName: high, priority: 9, nodeSelector: {pool: own, disk: ssd}, tolerations: [{key: own}], containers: [{}]}}`))}})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(pod.Labels).To(And(HaveKeyWithValue("team", "ours"), HaveKeyWithValue("app", "own")))
 		Expect(pod.Annotations).To(HaveKeyWithValue("note", "ours"))

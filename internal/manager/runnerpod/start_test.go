@@ -27,7 +27,7 @@ func requestFor(runner, template string, allowRoot bool) runnerpod.Request {
 	}
 	request := runnerpod.Request{Owner: runnerpod.Owner{Role: runnerpod.RoleRun}, Runner: parse[v1alpha1.Runner](runner), Namespace: runnerpod.NamespaceOf(namespace)}
 	if template != "" {
-		request.Template = &corev1.PodTemplateSpec{Spec: parse[corev1.PodSpec](template)}
+		request.Source = &runnerpod.Source{Template: &corev1.PodTemplateSpec{Spec: parse[corev1.PodSpec](template)}}
 	}
 	return request
 }
@@ -103,7 +103,7 @@ var _ = Describe("kept paths", func() {
 				kept[mount.MountPath] = mount.SubPath
 			}
 		}
-		Expect(kept).To(And(HaveLen(5), HaveKeyWithValue("/workspace", "workspace"), HaveKeyWithValue("/app", "kept-f53b52ad6d"), HaveKey("/apple"), HaveKey("/tmp")))
+		Expect(kept).To(And(HaveLen(6), HaveKeyWithValue("/workspace", "workspace"), HaveKeyWithValue("/.run/logs", "logs"), HaveKeyWithValue("/app", "kept-f53b52ad6d"), HaveKey("/apple"), HaveKey("/tmp")))
 	})
 
 	DescribeTable("are refused",

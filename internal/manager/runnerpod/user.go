@@ -76,11 +76,11 @@ func chooseUser(pod *corev1.Pod, request Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := checkTemplateUser(spec, runner, wanted); err != nil {
+	if err := checkTemplateUser(spec, request, wanted); err != nil {
 		return "", err
 	}
 	// What a template gives to its own image needs no label, and neither does a plain number.
-	own, alone := forcedUser(spec), request.Template == nil
+	own, alone := forcedUser(spec), request.Source == nil
 	hasSay := (!alone && runner.Image != "") || (wanted.name != "" && own == nil)
 	if hasSay {
 		pod.Annotations[rootAnnotation] = rootBarred
@@ -96,7 +96,7 @@ func chooseUser(pod *corev1.Pod, request Request) (string, error) {
 	if user := cmp.Or(own, wanted.uid); confined && user != nil && *user == 0 {
 		what := fmt.Sprintf("runAs %s needs a pod that runs as root", runner.RunAs)
 		if own != nil {
-			what = fmt.Sprintf("the PodTemplate %q would run another image than its own as root", runner.PodTemplateName)
+			what = fmt.Sprintf("%s would run another image than its own as root", request.Source)
 		}
 		return "", RootRefusal(namespace.Name, what)
 	}
@@ -111,12 +111,13 @@ func chooseUser(pod *corev1.Pod, request Request) (string, error) {
 	return wanted.name, nil
 }
 
-func checkTemplateUser(spec *corev1.PodSpec, runner v1alpha1.Runner, wanted account) error {
+func checkTemplateUser(spec *corev1.PodSpec, request Request, wanted account) error {
+	runner := request.Runner
 	container, pod := cmp.Or(spec.Containers[0].SecurityContext, &corev1.SecurityContext{}), cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
 	own, barsRoot := forcedUser(spec), ptr.Deref(cmp.Or(container.RunAsNonRoot, pod.RunAsNonRoot), false)
 	isName := wanted.name != "" && wanted.name != string(v1alpha1.RunAsRoot)
 	if (own != nil && runner.RunAs != "" && (isName || *own != *wanted.uid)) || (barsRoot && ptr.Deref(wanted.uid, 1) == 0) {
-		return obstacle.Refused(fmt.Sprintf("the PodTemplate %q sets runAsUser or runAsNonRoot, which runAs %s cannot override: leave runAs out", runner.PodTemplateName, runner.RunAs))
+		return obstacle.Refused(fmt.Sprintf("%s sets runAsUser or runAsNonRoot, which runAs %s cannot override: leave runAs out", request.Source, runner.RunAs))
 	}
 	return nil
 }

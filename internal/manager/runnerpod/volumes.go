@@ -60,6 +60,7 @@ func addVolumes(pod *corev1.Pod, request Request, plan podlayout.Plan) (err erro
 		}
 	}
 	plan.Kept = mountPaths(spec, func(volume corev1.Volume) bool { return lasts(volume, plan.Storage) })
+	plan.Kept = slices.DeleteFunc(plan.Kept, func(kept string) bool { return kept == podlayout.ShelfDir })
 	addSharedMemory(spec, containerRules(request.LimitRanges))
 	encoded, err := json.Marshal(plan)
 	seeder.Env = []corev1.EnvVar{literal(podlayout.PlanVariable, string(encoded))}

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -114,6 +115,12 @@ func (l *Link) setTarget(next target, reachable, started bool) {
 	}
 }
 
+func (l *Link) noteAddressed() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.view.Addressed = cmp.Or(l.view.Addressed, time.Now())
+}
+
 // clearTarget reports whether the link holds no reports either.
 func (l *Link) clearTarget() bool {
 	l.mutex.Lock()
@@ -128,7 +135,7 @@ func (l *Link) reset(next target) {
 	}
 	view := View{PodUID: next.podUID}
 	if next.podUID == l.target.podUID {
-		view.Owner, view.OwnedSince, view.OfferedTo = l.view.Owner, l.view.OwnedSince, l.view.OfferedTo
+		view.Owner, view.OwnedSince, view.OfferedTo, view.Addressed = l.view.Owner, l.view.OwnedSince, l.view.OfferedTo, l.view.Addressed
 	}
 	l.target, l.stop, l.session, l.view = next, nil, nil, view
 }

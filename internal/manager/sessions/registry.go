@@ -84,6 +84,9 @@ func (r *Registry) Connect(pod *corev1.Pod) {
 		r.links[name] = &Link{pod: name, registry: r, reports: map[reportKey]*heldReport{}}
 	}
 	r.links[name].setTarget(target{pod.UID, endpoint}, known, runnerpod.HasStarted(pod))
+	if pod.Status.PodIP != "" {
+		r.links[name].noteAddressed()
+	}
 }
 
 // Announce gives a pod that has no endpoint yet the one that its installer has announced.

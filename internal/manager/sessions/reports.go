@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/capture"
@@ -108,6 +109,12 @@ func (l *Link) Release(agentID string, release *agentapi.Release) {
 	l.askForResults()
 }
 
+// Forget tells whichever agent the pod has that a run's output is no longer needed. If none hears it, the
+// output stays until its room is needed.
+func (l *Link) Forget(forget *agentapi.Forget) {
+	l.Send(l.View().Status.GetAgentId(), &agentapi.Order{Kind: &agentapi.Order_Forget{Forget: forget}})
+}
+
 // hold takes a report in place of the previous one, which may be nil.
 func (l *Link) hold(report *agentapi.Report, previous *heldReport, count int) (*heldReport, error) {
 	budgets, namespace := l.registry.budgets, l.pod.Namespace
@@ -189,6 +196,10 @@ func excerptOf(report *agentapi.Report) *agentapi.Report {
 		ending.Notices = slices.Clone(ending.GetNotices()[:min(len(ending.GetNotices()), cutNotices)])
 		for index := range ending.GetNotices() {
 			texts = append(texts, &ending.Notices[index])
+		}
+		ending.Artifacts = slices.Clone(ending.GetArtifacts()[:min(len(ending.GetArtifacts()), v1alpha1.MaxArtifacts)])
+		for _, artifact := range ending.GetArtifacts() {
+			texts = append(texts, &artifact.Problem)
 		}
 		for _, text := range texts {
 			*text = strings.Clone(capture.Clip(*text, cutTextBytes))

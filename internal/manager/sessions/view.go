@@ -32,6 +32,8 @@ type View struct {
 	Status *agentapi.Status
 	// Since is when the current session began, and Heard when Status came.
 	Since, Heard time.Time
+	// Addressed is when this manager first saw the pod's address in its status, where network plugins read it too.
+	Addressed time.Time
 	// Silence is how long attempts to connect have been failing, and Problem why the last one did.
 	// Only attempts count, so a manager that was itself paused blames no agent.
 	Silence time.Duration

@@ -129,7 +129,7 @@ type question struct {
 var errNotAsked = errors.New("the agent cannot be asked")
 
 func (q question) ask(ctx context.Context, agent http.RoundTripper, name string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, q.method, agentURL(q.path, q.query).String(), nil)
+	request, err := http.NewRequestWithContext(ctx, q.method, streamapi.AgentURL(q.path, q.query).String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +138,8 @@ func (q question) ask(ctx context.Context, agent http.RoundTripper, name string)
 	wanted := http.StatusOK
 	if q.header.Get("Upgrade") != "" {
 		wanted = http.StatusSwitchingProtocols
+	} else if q.header.Get("Range") != "" {
+		wanted = http.StatusPartialContent
 	}
 	if err != nil || answer.StatusCode == wanted {
 		return answer, err
@@ -152,10 +154,6 @@ func (q question) ask(ctx context.Context, agent http.RoundTripper, name string)
 func earlierAgent(name string) *apierrors.StatusError {
 	return newFailure(http.StatusNotImplemented, name,
 		"the pod has the agent of an earlier release, which has no attachments, signals, ports or changes of files in place: it needs a new pod")
-}
-
-func agentURL(path string, query url.Values) *url.URL {
-	return &url.URL{Scheme: "https", Host: "agent", Path: path, RawQuery: query.Encode()}
 }
 
 // isAbsent reports whether the agent no longer has what was asked for, or is no more itself.

@@ -20,6 +20,7 @@ var subresources = []struct {
 	{"commandruns", "attach", "CommandRunAttach", []string{"create", "get"}},
 	{"commandruns", "log", "CommandRunLog", []string{"get"}},
 	{"commandruns", "processes", "CommandRunProcesses", []string{"get"}},
+	{"commandruns", "proxy", "CommandRunProxy", []string{"get"}},
 	{"commandruns", "signal", "CommandRunSignal", []string{"create"}},
 	{"commandworkspaces", "portforward", "CommandWorkspacePortForward", []string{"create", "get"}},
 	{"commandworkspaces", "proxy", "CommandWorkspaceProxy", []string{"create", "get", "update"}},

@@ -67,7 +67,7 @@ func (b backend) checkUser(request *http.Request, agent workspaceAgent) error {
 
 // addressToAgent passes on none of the caller's identity.
 func addressToAgent(hop *httputil.ProxyRequest, endpoint string) {
-	hop.Out.URL, hop.Out.Host = agentURL(endpoint, hop.In.URL.Query()), ""
+	hop.Out.URL, hop.Out.Host = streamapi.AgentURL(endpoint, hop.In.URL.Query()), ""
 	hop.Out.Header = only(hop.In.Header, "Range")
 	if hop.In.Method == http.MethodPost {
 		hop.Out.Method = http.MethodPut

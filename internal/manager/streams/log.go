@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/backoff"
+	"github.com/commandrun/commandrun/internal/manager/bucket"
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -47,7 +49,7 @@ func (b backend) serveLog(response http.ResponseWriter, request *http.Request) e
 	return err
 }
 
-// logReader takes a log from the run's agent while that has it, and from the status afterwards.
+// logReader takes a log from the run's agent while that has it, and from the archive and the status afterwards.
 type logReader struct {
 	backend
 	run *objects.Run
@@ -64,6 +66,9 @@ func (r *logReader) relay(ctx context.Context) (streamapi.FrameKind, error) {
 			return 0, err
 		}
 		before := r.cursor.LogRequest
+		if r.needsNoPod() {
+			return r.fromStorage(ctx)
+		}
 		last, err := r.attempt(ctx)
 		if r.cursor.LogRequest != before {
 			since, giveUpAt = time.Now(), time.Now().Add(agentPatience)
@@ -72,8 +77,12 @@ func (r *logReader) relay(ctx context.Context) (streamapi.FrameKind, error) {
 			return last, err
 		}
 		switch exhausted := time.Now().After(giveUpAt); {
+		case r.run.AwaitsArchive() && isAbsent(err) && !exhausted:
+			r.awaitArchive(ctx, r.run)
+			r.giveBack()
+			r.hasOutput, r.giveBack = false, func() {}
 		case r.run.Finished() && (isAbsent(err) || exhausted):
-			return r.fromStatus()
+			return r.fromStorage(ctx)
 		case exhausted && !r.cursor.Follow:
 			return 0, fmt.Errorf("the agent of run %s does not answer: %s", r.run.Name, err.Error())
 		}
@@ -116,17 +125,24 @@ func (r *logReader) refresh(ctx context.Context) error {
 	return nil
 }
 
+func (r *logReader) needsNoPod() bool {
+	return r.hasOutput && (r.run.Status.PodName == "" || statuslog.Covers(&r.run.CommandRun, r.cursor.LogRequest) ||
+		meta.IsStatusConditionTrue(r.run.Status.Conditions, v1alpha1.ConditionArchived))
+}
+
 func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 	unbound := r.run.Status.PodName == ""
 	switch {
-	case statuslog.Covers(&r.run.CommandRun, r.cursor.LogRequest), unbound && r.run.Finished():
-		return r.fromStatus()
 	case unbound && r.cursor.Follow:
 		return 0, errUnbound
 	case unbound:
 		return streamapi.FrameCaughtUp, nil
 	}
-	answer, err := r.askAboutRun(ctx, r.run, question{method: http.MethodGet, path: "log", query: r.cursor.Query()}) //nolint:bodyclose // Consume closes it.
+	what := question{method: http.MethodGet, path: "log", query: r.cursor.Query()}
+	answer, err := r.askAboutRun(ctx, r.run, what) //nolint:bodyclose // Consume closes it.
+	if errors.Is(err, errNotAsked) && isAbsent(err) && r.hasOutput && isShelved(r.run) {
+		answer, err = r.askLaterPod(ctx, r.run, what) //nolint:bodyclose // As above.
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -134,7 +150,36 @@ func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 	if r.hasOutput {
 		r.cursor.Sink = gapFiller{frameWriter: r.frames, run: &r.run.CommandRun}
 	}
-	return r.cursor.Consume(answer.Body)
+	last, err := r.cursor.Consume(answer.Body)
+	if err == nil && last == streamapi.FrameEnd && r.hasOutput {
+		// A shelved stream may stop short of its end.
+		return r.fromStatus()
+	}
+	return last, err
+}
+
+func (r *logReader) fromStorage(ctx context.Context) (streamapi.FrameKind, error) {
+	r.cursor.Sink = r.frames
+	for _, stream := range r.cursor.Streams() {
+		only := r.cursor.LogRequest
+		only.Only = stream
+		if r.cursor.Offset(stream) < statuslog.ArchivedBytes(&r.run.CommandRun, stream) && !statuslog.Covers(&r.run.CommandRun, only) {
+			if err := r.fromArchive(ctx, stream); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return r.fromStatus()
+}
+
+func (r *logReader) fromArchive(ctx context.Context, stream streamapi.Stream) error {
+	left := statuslog.ArchivedBytes(&r.run.CommandRun, stream) - r.cursor.Offset(stream)
+	content, err := r.openArchived(ctx, r.run, bucket.StreamKey(r.run.Status.Archive.Location, stream), r.cursor.Offset(stream))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	return r.cursor.CopyData(stream, left, content)
 }
 
 func (r *logReader) fromStatus() (streamapi.FrameKind, error) {

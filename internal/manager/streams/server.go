@@ -1,5 +1,5 @@
-// Package streams serves the aggregated API streams.commandrun.dev: a run's log, processes, attachments
-// and signals, and a workspace's files and ports. Every manager replica serves it, and it keeps no state.
+// Package streams serves the aggregated API streams.commandrun.dev: a run's log, processes, attachments,
+// signals and artifacts, and a workspace's files and ports. Every manager replica serves it, and it keeps no state.
 package streams
 
 import (
@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/commandrun/commandrun/internal/manager/bucket"
 	"github.com/commandrun/commandrun/internal/manager/budget"
 	"github.com/commandrun/commandrun/internal/wire/bulk"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -56,6 +57,8 @@ type Options struct {
 	Live   client.Reader
 	Writer client.Writer
 	Agents Agents
+	// Archive is nil without one.
+	Archive *bucket.Bucket
 	// Budget is the memory that open requests may hold.
 	Budget *budget.Budget
 }
@@ -187,6 +190,7 @@ func Routes(serving context.Context, options Options) http.Handler {
 	mux.Handle("GET "+run+"/processes", cluster.admit(cluster.serveProcesses))
 	mux.Handle("GET "+run+"/attach", until(serving, cluster.admit(cluster.serveAttach)))
 	mux.Handle("POST "+run+"/signal", cluster.admit(cluster.serveSignal))
+	mux.Handle("GET "+run+"/proxy/{endpoint...}", cluster.admit(cluster.serveArtifacts))
 	mux.Handle("GET "+workspace+"/portforward", until(serving, cluster.admit(cluster.servePorts)))
 	mux.Handle(workspace+"/proxy/{endpoint...}", cluster.admit(cluster.serveFiles))
 	return mux

@@ -88,7 +88,7 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 func (a workspaceAgent) probe(ctx context.Context, name string) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, agentURL(streamapi.FilesStatPath, nil).String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, streamapi.AgentURL(streamapi.FilesStatPath, nil).String(), nil)
 	if err != nil {
 		return nil, err
 	}

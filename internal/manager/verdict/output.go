@@ -73,12 +73,12 @@ func truncation(status *v1alpha1.CommandRunStatus, v Verdict) metav1.Condition {
 	}
 	if omitted := OmittedBytes(status); omitted > 0 && v.OverBudget != "" {
 		return conditions.New(v1alpha1.ConditionTruncated, true, v1alpha1.ReasonOutputBudgetExceeded,
-			fmt.Sprintf("%d bytes were omitted, which kubectl cmdrun logs can read only for spec.output.retainSeconds, because %s", omitted, v.OverBudget))
+			fmt.Sprintf("%d bytes were omitted, which kubectl cmdrun logs can read while the pod or an archive has them, because %s", omitted, v.OverBudget))
 	} else if omitted > 0 {
 		return conditions.New(v1alpha1.ConditionTruncated, true, "BytesOmitted",
 			fmt.Sprintf("%d bytes were omitted: raise spec.output.maxBytes, or read the log with kubectl cmdrun logs", omitted))
 	}
-	return conditions.New(v1alpha1.ConditionTruncated, false, "NothingOmitted", "")
+	return conditions.New(v1alpha1.ConditionTruncated, false, v1alpha1.ReasonNothingOmitted, "")
 }
 
 // OmittedBytes is how many bytes of both streams the status lacks.

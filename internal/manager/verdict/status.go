@@ -5,6 +5,7 @@ package verdict
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -25,6 +26,8 @@ type Verdict struct {
 	Incomplete string
 	// OverBudget says why the result may keep only an excerpt.
 	OverBudget string
+	// Archiving is set where there is an archive.
+	Archiving bool
 	// Further are conditions beside those that every result has.
 	Further []metav1.Condition
 }
@@ -64,6 +67,9 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 	for _, notice := range notices {
 		status.Notices = append(status.Notices, conditions.OneLine(notice, maxNoticeBytes))
 	}
+	if len(run.Spec.Artifacts) > 0 && v.Archiving && v.mayHaveRun() {
+		recordArtifacts(&status, run.Spec.Artifacts, v.Report.GetEnding().GetArtifacts())
+	}
 	succeeded := v.Reason == v1alpha1.ReasonCompleted
 	all := []metav1.Condition{
 		conditions.New(v1alpha1.ConditionSucceeded, succeeded, v.Reason, v.Message),
@@ -74,7 +80,14 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 	if !succeeded {
 		all = append(all, conditions.New(v1alpha1.ConditionStalled, true, v.Reason, v.Message))
 	}
+	if v.Archiving {
+		all = append(all, firstArchiving(status, v.Incomplete))
+	}
 	return withConditions(run, status, now, append(all, v.Further...)...)
+}
+
+func (v Verdict) mayHaveRun() bool {
+	return v.Reason == v1alpha1.ReasonLost || (v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed)
 }
 
 func binding(run *v1alpha1.CommandRun) v1alpha1.CommandRunStatus {
@@ -84,7 +97,7 @@ func binding(run *v1alpha1.CommandRun) v1alpha1.CommandRunStatus {
 }
 
 func withConditions(run *v1alpha1.CommandRun, status v1alpha1.CommandRunStatus, now time.Time, all ...metav1.Condition) v1alpha1.CommandRunStatus {
-	status.ObservedGeneration = run.Generation
+	status.ObservedGeneration, status.Verdict = run.Generation, meta.FindStatusCondition(all, v1alpha1.ConditionSucceeded).Reason
 	status.Conditions = conditions.Stamp(run.Status.Conditions, run.Generation, now, all...)
 	return status
 }

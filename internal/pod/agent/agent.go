@@ -18,6 +18,7 @@ const maxNoticeBytes = 1024
 
 var capabilities = []agentapi.Capability{
 	agentapi.Capability_PROVE_ISOLATION, agentapi.Capability_RESEND, agentapi.Capability_USERS, agentapi.Capability_ATTACH,
+	agentapi.Capability_ARCHIVE,
 }
 
 // Agent is a pod's state: its owner and its runs.
@@ -26,6 +27,8 @@ type Agent struct {
 	fresh, oomKillsContainer bool
 	host                     *execution.Host
 	logs                     *spool.Store
+	// shelf opens the shelf, which only a workspace needs.
+	shelf func() (*spool.Shelf, error)
 	// done is closed when the agent should exit.
 	done chan struct{}
 
@@ -42,6 +45,8 @@ type Agent struct {
 	// beingRead are the ended runs, released or not, that callers are still attached to.
 	beingRead map[string]*run
 	past      pastRuns
+	// awaited are the released runs that the archive has yet to take.
+	awaited map[string]struct{}
 	// arrival, if not nil, is closed when the next run starts.
 	arrival chan struct{}
 	// busy counts commands that run or are being read, file transfers and forwarded connections.
@@ -51,9 +56,10 @@ type Agent struct {
 }
 
 // New returns an idle agent. It is fresh if no agent has run in this pod before.
-func New(host *execution.Host, logs *spool.Store, fresh bool) *Agent {
+func New(host *execution.Host, logs *spool.Store, openShelf func() (*spool.Shelf, error), fresh bool) *Agent {
 	return &Agent{
 		id: rand.Text(), fresh: fresh, oomKillsContainer: host.Cgroup.OOMKillsAll(), host: host, logs: logs, done: make(chan struct{}),
+		shelf: sync.OnceValues(openShelf), awaited: map[string]struct{}{},
 		runs: map[string]*run{}, beingRead: map[string]*run{}, observers: map[*observer]struct{}{}, lastActive: time.Now(),
 	}
 }
@@ -83,7 +89,7 @@ func (a *Agent) exitIfDone() {
 	select {
 	case <-a.done:
 	default:
-		if a.terminations > 0 && a.retired && len(a.runs) == 0 {
+		if a.terminations > 0 && a.retired && len(a.runs) == 0 && len(a.awaited) == 0 {
 			close(a.done)
 		}
 	}
@@ -101,6 +107,8 @@ func (a *Agent) obey(order *agentapi.Order) {
 		a.abort(kind.Abort.GetRun())
 	case *agentapi.Order_Release:
 		a.release(kind.Release)
+	case *agentapi.Order_Forget:
+		a.forget(kind.Forget)
 	case *agentapi.Order_Resend:
 		a.announce(kind.Resend.GetUid())
 	case *agentapi.Order_Retire:

@@ -29,8 +29,10 @@ type logWriter struct {
 }
 
 func (a *Agent) serveLog(response http.ResponseWriter, request *http.Request) {
-	held := a.findRun(response, request)
-	if held == nil {
+	held := a.findShelved(request.PathValue("uid"))
+	if held != nil {
+		defer held.log.Close()
+	} else if held = a.findRun(response, request); held == nil {
 		return
 	}
 	wanted, err := streamapi.ParseLogRequest(request.URL.Query())

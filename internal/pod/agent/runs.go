@@ -19,7 +19,7 @@ const (
 	snapshotBytes, snapshotBytesPerSecond = 1 << 20, 200_000
 )
 
-// run is a run that the agent holds. Its fields other than report and released never change.
+// run is a run that the agent holds. Its fields other than report, released and forgotten never change.
 type run struct {
 	// execution is nil for a run that ended without starting.
 	execution *execution.Execution
@@ -28,6 +28,8 @@ type run struct {
 	report    *agentapi.Report
 	// released is the order that has to wait for its readers.
 	released *agentapi.Release
+	// forgotten is set if its log is not to be retained, whatever that order says.
+	forgotten bool
 }
 
 func (r *run) stop(cause agentapi.Ending_Cause) {
@@ -46,7 +48,9 @@ func (a *Agent) start(order *agentapi.Start) {
 		return
 	}
 	log := a.logs.NewLog()
-	if !order.GetSpool() {
+	if order.GetArchiveBytes() > 0 {
+		log = a.logs.NewArchivedLog(order.GetArchiveBytes(), len(order.GetArtifacts()))
+	} else if !order.GetSpool() {
 		log.Close()
 	}
 	held := &run{execution: a.host.New(order, log), log: log, ended: make(chan struct{})}
@@ -167,20 +171,15 @@ func (a *Agent) release(order *agentapi.Release) {
 	}
 	delete(a.runs, order.GetUid())
 	a.past.add(held.report.GetRun())
+	if order.GetAwaitsArchive() && !held.forgotten {
+		a.awaited[order.GetUid()] = struct{}{}
+	}
 	if a.beingRead[order.GetUid()] == held {
 		held.released = order
 	} else {
 		a.releaseLog(held, order)
 	}
 	a.announce(order.GetUid())
-}
-
-func (a *Agent) releaseLog(held *run, order *agentapi.Release) {
-	if retain := time.Duration(order.GetRetainMillis()) * time.Millisecond; retain > 0 && held.execution != nil {
-		a.logs.Retain(order.GetUid(), held.log, retain)
-	} else {
-		held.log.Close()
-	}
 }
 
 func isClosed(channel <-chan struct{}) bool {

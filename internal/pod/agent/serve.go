@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"log"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -28,10 +29,20 @@ import (
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
-// logBounds is how much full output a pod keeps. That counts against its disk limit, if it has one.
+const mostLogBytes = 256 << 20
+
+// logBounds is how much full output a pod keeps, beside what its disk limit allows its commands.
 func logBounds(diskLimit int64) spool.Bounds {
-	const most = 256 << 20
-	return spool.Bounds{Layout: spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20}, DiskBytes: min(most, cmp.Or(diskLimit/4, most)), Retained: 256}
+	quarter := cmp.Or(diskLimit/4, math.MaxInt64)
+	return spool.Bounds{
+		Layout:    spool.Layout{Memory: 16 << 10, Head: 64 << 20, Window: 16 << 20},
+		DiskBytes: min(mostLogBytes, quarter), ArchiveDiskBytes: quarter, Retained: 1024,
+	}
+}
+
+// shelfBound is small, since the shelf takes its room from the commands.
+func shelfBound(plan podlayout.Plan, diskLimit int64) int64 {
+	return min(mostLogBytes, cmp.Or(plan.StorageBytes/10, diskLimit/20, mostLogBytes))
 }
 
 // Serve runs the agent of an installed pod until the pod is deleted.
@@ -109,7 +120,10 @@ func assemble(root install.Root, supervisor *process.Supervisor, plan podlayout.
 	if host.Pod = (execution.Pod{Plan: plan, Replaced: !fresh || seeded.Resumed}); fresh {
 		host.Pod.Notices = seeded.Notices
 	}
-	return New(host, spool.NewStore(dirs.State, logBounds(bounds.DiskBytes)), fresh), nil
+	openShelf := func() (*spool.Shelf, error) {
+		return spool.OpenShelf(root.Path(podlayout.ShelfDir), shelfBound(plan, bounds.DiskBytes))
+	}
+	return New(host, spool.NewStore(dirs.State, logBounds(bounds.DiskBytes)), openShelf, fresh), nil
 }
 
 // NewServer returns the HTTP server of an agent.

@@ -32,6 +32,7 @@ func (a *Agent) Handler(files http.Handler) http.Handler {
 	mux.Handle(agentapi.NewAgentHandler(a, connect.WithCompression("gzip", nil, nil)))
 	mux.HandleFunc("GET "+streamapi.AgentRunsPath+"{uid}/log", a.serveLog)
 	mux.HandleFunc("GET "+streamapi.AgentRunsPath+"{uid}/processes", a.serveProcesses)
+	mux.HandleFunc("GET "+streamapi.AgentRunsPath+"{uid}/artifacts/{index}", a.serveArtifact)
 	mux.HandleFunc("POST "+streamapi.AgentRunsPath+"{uid}/signal", a.serveSignal)
 	sockets := make(socketLimit, maxSockets)
 	mux.Handle("GET "+streamapi.AgentRunsPath+"{uid}/attach", sockets.admit(a.serveAttach))
@@ -155,9 +156,7 @@ func (a *Agent) lookUp(uid string) (*run, <-chan struct{}) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if log, retained := a.logs.Retained(uid); retained {
-		ended := make(chan struct{})
-		close(ended)
-		return &run{log: log, ended: ended}, nil
+		return endedRun(log), nil
 	}
 	if held := cmp.Or(a.beingRead[uid], a.runs[uid]); held != nil && held.execution != nil {
 		return held, nil

@@ -53,8 +53,9 @@ type fixture struct {
 func newAgent(fresh bool, files http.Handler) *fixture {
 	temp := GinkgoT().TempDir
 	f := &fixture{dirs: execution.Dirs{Container: "/", Workspace: temp(), Home: temp(), State: temp()}}
-	bounds := spool.Bounds{Layout: spool.Layout{Memory: 1 << 10, Head: 1 << 20, Window: 1 << 10}, DiskBytes: 64 << 20, Retained: 4}
-	f.Agent = agent.New(execution.NewHost(supervisor, f.dirs, limits.Config{Cgroup: limits.Cgroup(temp())}, nil), spool.NewStore(f.dirs.State, bounds), fresh)
+	bounds := spool.Bounds{Layout: spool.Layout{Memory: 1 << 10, Head: 1 << 20, Window: 1 << 10}, DiskBytes: 64 << 20, ArchiveDiskBytes: 64 << 20, Retained: 4}
+	f.Agent = agent.New(execution.NewHost(supervisor, f.dirs, limits.Config{Cgroup: limits.Cgroup(temp())}, nil), spool.NewStore(f.dirs.State, bounds),
+		func() (*spool.Shelf, error) { return spool.OpenShelf(f.dirs.State+"/logs", 4<<20) }, fresh)
 	f.server = httptest.NewUnstartedServer(f.Handler(files))
 	f.server.EnableHTTP2 = true
 	f.server.StartTLS()

@@ -26,6 +26,7 @@ type Execution struct {
 	order          *agentapi.Start
 	place          place
 	stdout, stderr *stream
+	artifacts      []*spool.Spool
 	// input is that of the latest attempt, if a caller feeds it.
 	input liveInput
 	// begun is closed once the command has a tree, or never will.
@@ -47,7 +48,7 @@ type Execution struct {
 // on, in every run of the pod.
 func (h *Host) New(order *agentapi.Start, log spool.Log) *Execution {
 	h.secrets.hold(order.GetEnv())
-	e := &Execution{host: h, order: order, started: time.Now(), stops: make(chan agentapi.Ending_Cause, 1)}
+	e := &Execution{host: h, order: order, artifacts: log.Artifacts, started: time.Now(), stops: make(chan agentapi.Ending_Cause, 1)}
 	e.Hub, e.begun = h.Attachments.NewHub(order, log), make(chan struct{})
 	e.noteBegun = sync.OnceFunc(func() { close(e.begun) })
 	limit := capture.Limit{Head: int(order.GetHeadBytes()), Tail: int(order.GetTailBytes())}
@@ -61,6 +62,9 @@ func (e *Execution) Run() *agentapi.Report {
 	defer e.host.secrets.letGo(e.order.GetEnv())
 	ending := e.execute()
 	e.noteBegun()
+	if ending.GetCause() != agentapi.Ending_START_FAILED {
+		e.keepArtifacts(ending)
+	}
 	if e.order.GetInput() != agentapi.Start_STORED {
 		ending.InputBytes = new(e.Hub.Input().Bytes)
 	}

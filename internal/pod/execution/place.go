@@ -26,6 +26,11 @@ type Pod struct {
 	Notices []string
 }
 
+// followsImage reports whether commands start, and have their home, where the image says.
+func (p Pod) followsImage() bool {
+	return p.RunAs != "" || p.AsApp
+}
+
 const keepIt = "give its absolute path as the workspace's workingDir, or in its keepPaths"
 
 // User returns the account that a run's runAs names, or the pod's own for none, with its HOME.
@@ -58,7 +63,7 @@ func (h *Host) homeOf(user users.Account, isDefault bool) string {
 		home = given
 	}
 	// A forced user may get another user's home from the image.
-	if home == "" || home == "/" || (user.IsOwn() && h.Pod.RunAs == "" && unix.Access(home, unix.W_OK) != nil) {
+	if home == "" || home == "/" || (user.IsOwn() && !h.Pod.followsImage() && unix.Access(home, unix.W_OK) != nil) {
 		if isDefault || user.IsOwn() || user.UID == 0 {
 			return h.dirs.Home
 		}
@@ -100,7 +105,7 @@ func (h *Host) Locate(assign *agentapi.Assign, user users.Account, path string) 
 
 func (h *Host) defaultDir(assign *agentapi.Assign) string {
 	dir, chosen := h.dirs.Container, assign.GetWorkingDir()
-	if dir == "/" || (assign.GetOwner().GetWorkspace() && h.Pod.RunAs == "") {
+	if isWorkspace := assign.GetOwner().GetWorkspace(); (dir == "/" && (isWorkspace || !h.Pod.AsApp)) || (isWorkspace && !h.Pod.followsImage()) {
 		dir = h.dirs.Workspace
 	}
 	if chosen == "" {
@@ -179,7 +184,8 @@ func (h *Host) placeOf(order *agentapi.Start) (found place, err error) {
 	found.notices = h.greet(order.GetAssign())
 	err = found.user.Do(func() error {
 		found.env = h.environment(order, found.user, filepath.Clean(found.dir))
-		if unix.Access(found.dir, unix.X_OK) == nil && errors.Is(unix.Access(found.dir, unix.W_OK), fs.ErrPermission) {
+		// An application's directory is often read-only on purpose.
+		if !h.Pod.AsApp && unix.Access(found.dir, unix.X_OK) == nil && errors.Is(unix.Access(found.dir, unix.W_OK), fs.ErrPermission) {
 			found.notices = append(found.notices, fmt.Sprintf("user %s cannot write in the working directory %q: if the command needs to, set runAs to a user who can",
 				found.user.Name, h.redact(found.dir, maxQuotedBytes)))
 		}

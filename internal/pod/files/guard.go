@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/commandrun/commandrun/internal/wire/archive"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // The agent may read what its commands may not: its own memory, descriptors and key. A command can
@@ -26,6 +27,8 @@ var (
 
 // guard opens paths that lie outside its protected directories.
 type guard struct{ protected []string }
+
+var podGuard = guard{protected: []string{"/proc", "/sys", podlayout.AgentDir, podlayout.StateDir}}
 
 func descriptorPath(file *os.File) string {
 	return "/proc/self/fd/" + strconv.FormatUint(uint64(file.Fd()), 10)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/archive"
-	"github.com/commandrun/commandrun/internal/wire/podlayout"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -25,7 +24,7 @@ type Locator func(runAs, path string) (users.Account, string, error)
 
 // Handler serves streamapi.AgentFilesPath and the paths below it.
 func Handler(locate Locator) http.Handler {
-	return newHandler(locate, guard{protected: []string{"/proc", "/sys", podlayout.AgentDir, podlayout.StateDir}})
+	return newHandler(locate, podGuard)
 }
 
 // An operation returns an error only before it has begun its answer.

@@ -20,13 +20,15 @@ func (g guard) read(response http.ResponseWriter, request *http.Request, path st
 	}
 	defer closeQuietly(file)
 	response.Header().Set("Content-Type", streamapi.BinaryContentType)
-	http.ServeContent(largeWrites{response}, request, "", time.Time{}, file)
+	http.ServeContent(LargeWrites{response}, request, "", time.Time{}, file)
 	return nil
 }
 
-type largeWrites struct{ http.ResponseWriter }
+// LargeWrites spares a download most of its system calls.
+type LargeWrites struct{ http.ResponseWriter }
 
-func (w largeWrites) ReadFrom(from io.Reader) (int64, error) {
+// ReadFrom implements io.ReaderFrom.
+func (w LargeWrites) ReadFrom(from io.Reader) (int64, error) {
 	return archive.Copy(w.ResponseWriter, from)
 }
 

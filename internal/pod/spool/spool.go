@@ -3,7 +3,9 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -30,6 +32,9 @@ type Spool struct {
 	// Masked is how many values have been masked in it.
 	Masked atomic.Int64
 	store  *Store
+	layout Layout
+	// ceiling is how much all of the store's spools may hold for this one to grow.
+	ceiling int64
 
 	mutex    sync.Mutex
 	memory   []byte
@@ -55,7 +60,7 @@ func (s *Spool) Append(chunk []byte) (inHead int) {
 }
 
 func (s *Spool) appendSome(chunk []byte) int {
-	layout := s.store.bounds.Layout
+	layout := s.layout
 	if s.total == s.headEnd && s.total < layout.Head {
 		if taken := s.appendToHead(chunk); taken > 0 {
 			s.total += taken
@@ -76,11 +81,11 @@ func (s *Spool) appendSome(chunk []byte) int {
 }
 
 func (s *Spool) appendToHead(chunk []byte) int64 {
-	if part := clip(chunk, s.store.bounds.Layout.Memory-s.total); len(part) > 0 {
+	if part := clip(chunk, s.layout.Memory-s.total); len(part) > 0 {
 		s.memory = append(s.memory, part...)
 		return int64(len(part))
 	}
-	if part := clip(chunk, s.store.bounds.Layout.Head-s.total); s.write(part, s.total) {
+	if part := clip(chunk, s.layout.Head-s.total); s.write(part, s.total) {
 		return int64(len(part))
 	}
 	return 0
@@ -88,29 +93,41 @@ func (s *Spool) appendToHead(chunk []byte) int64 {
 
 // ringPosition returns where in the file an offset of the window is, and the room until the ring wraps.
 func (s *Spool) ringPosition(offset int64) (position, room int64) {
-	turn := (offset - s.ringOrigin) % s.store.bounds.Layout.Window
-	return s.headEnd + turn, s.store.bounds.Layout.Window - turn
+	turn := (offset - s.ringOrigin) % s.layout.Window
+	return s.headEnd + turn, s.layout.Window - turn
 }
 
 // write reports failure without its cause: a full disk and a used-up bound both leave a gap.
 func (s *Spool) write(data []byte, position int64) bool {
 	for position+int64(len(data)) > s.reserved {
-		if !s.store.reserve(reservation) {
+		if !s.store.reserve(reservation, s.ceiling) {
 			return false
 		}
 		s.reserved += reservation
 	}
-	if s.file == nil {
-		file, err := os.CreateTemp(s.store.dir, "spool")
-		if err != nil {
-			return false
-		}
-		// Without a name, no command can alter it and no crash can leave it behind.
-		_ = os.Remove(file.Name())
-		s.file = file
+	if s.createFile() != nil {
+		return false
 	}
 	_, err := s.file.WriteAt(data, position)
 	return err == nil
+}
+
+// CreateFile readies the spool for a writer that acts as another user.
+func (s *Spool) CreateFile() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.createFile()
+}
+
+func (s *Spool) createFile() (err error) {
+	if s.file != nil {
+		return nil
+	}
+	if s.file, err = os.CreateTemp(s.store.dir, "spool"); err == nil {
+		// Without a name, no command can alter it and no crash can leave it behind.
+		_ = os.Remove(s.file.Name())
+	}
+	return err
 }
 
 // Follow starts keeping the window. It stays on, so that a follower can reconnect.
@@ -151,6 +168,35 @@ func (s *Spool) ReadAt(buffer []byte, offset int64) (data []byte, missing int64,
 	}
 	_, err = s.file.ReadAt(data, position)
 	return data, 0, err
+}
+
+// Head returns a reader of the bytes that are kept for good, and whether those are the whole stream.
+func (s *Spool) Head() (head *io.SectionReader, whole bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return io.NewSectionReader(headReader{s}, 0, s.headEnd), s.headEnd == s.total
+}
+
+type headReader struct{ *Spool }
+
+func (r headReader) ReadAt(buffer []byte, offset int64) (count int, _ error) {
+	for count < len(buffer) {
+		data, _, err := r.Spool.ReadAt(buffer[count:], offset+int64(count))
+		if err != nil || len(data) == 0 {
+			return count, cmp.Or(err, io.EOF)
+		}
+		count += len(data)
+	}
+	return count, nil
+}
+
+// freeMemory moves the stream's start to its file, if it has one.
+func (s *Spool) freeMemory() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.file != nil && s.write(s.memory, 0) {
+		s.memory = nil
+	}
 }
 
 // Close gives up everything that the spool keeps.

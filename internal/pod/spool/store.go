@@ -7,22 +7,28 @@ import (
 	"time"
 )
 
-// Log is a run's stdout and stderr.
+// Log is what is kept of a run: its stdout and stderr, and its artifacts.
 type Log struct {
 	Stdout, Stderr *Spool
+	Artifacts      []*Spool
 }
 
-// Close gives up both streams.
+func (l Log) spools() []*Spool {
+	return append([]*Spool{l.Stdout, l.Stderr}, l.Artifacts...)
+}
+
+// Close gives all of it up.
 func (l Log) Close() {
-	l.Stdout.Close()
-	l.Stderr.Close()
+	for _, one := range l.spools() {
+		one.Close()
+	}
 }
 
 // Bounds are a store's limits.
 type Bounds struct {
 	Layout Layout
-	// DiskBytes is for all logs together.
-	DiskBytes int64
+	// DiskBytes is for all logs together, and ArchiveDiskBytes stands in for it where they go to an archive.
+	DiskBytes, ArchiveDiskBytes int64
 	// Retained is how many logs of finished runs are kept.
 	Retained int
 }
@@ -51,11 +57,30 @@ func NewStore(dir string, bounds Bounds) *Store {
 
 // NewLog returns an empty log, which the caller later closes or retains.
 func (s *Store) NewLog() Log {
-	return Log{Stdout: &Spool{store: s}, Stderr: &Spool{store: s}}
+	return s.newLog(s.bounds.Layout, s.bounds.DiskBytes, 0)
+}
+
+// NewArchivedLog is NewLog with room for what an archive takes of each stream and each artifact.
+func (s *Store) NewArchivedLog(bytes int64, artifacts int) Log {
+	layout := s.bounds.Layout
+	layout.Head = bytes
+	return s.newLog(layout, s.bounds.ArchiveDiskBytes, artifacts)
+}
+
+func (s *Store) newLog(layout Layout, ceiling int64, artifacts int) Log {
+	empty := func() *Spool { return &Spool{store: s, layout: layout, ceiling: ceiling} }
+	log := Log{Stdout: empty(), Stderr: empty()}
+	for range artifacts {
+		log.Artifacts = append(log.Artifacts, empty())
+	}
+	return log
 }
 
 // Retain keeps a log that gets no more bytes, for at most the given time.
 func (s *Store) Retain(key string, log Log, duration time.Duration) {
+	for _, one := range log.spools() {
+		one.freeMemory()
+	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if len(s.retained) == s.bounds.Retained {
@@ -84,10 +109,19 @@ func (s *Store) Retained(key string) (Log, bool) {
 	return Log{}, false
 }
 
-func (s *Store) reserve(bytes int64) bool {
+// Drop closes a retained log.
+func (s *Store) Drop(key string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for s.used.Load()+bytes > s.bounds.DiskBytes {
+	if index := slices.IndexFunc(s.retained, func(entry *retainedLog) bool { return entry.key == key }); index >= 0 {
+		s.drop(index)
+	}
+}
+
+func (s *Store) reserve(bytes, ceiling int64) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for s.used.Load()+bytes > ceiling {
 		if len(s.retained) == 0 {
 			return false
 		}

@@ -36,6 +36,8 @@ const (
 	Capability_USERS Capability = 3
 	// It obeys Start.input and Start.unmasked.
 	Capability_ATTACH Capability = 4
+	// It obeys Start.archive_bytes and Start.artifacts.
+	Capability_ARCHIVE Capability = 5
 )
 
 // Enum value maps for Capability.
@@ -46,6 +48,7 @@ var (
 		2: "RESEND",
 		3: "USERS",
 		4: "ATTACH",
+		5: "ARCHIVE",
 	}
 	Capability_value = map[string]int32{
 		"CAPABILITY_UNSPECIFIED": 0,
@@ -53,6 +56,7 @@ var (
 		"RESEND":                 2,
 		"USERS":                  3,
 		"ATTACH":                 4,
+		"ARCHIVE":                5,
 	}
 )
 
@@ -180,7 +184,7 @@ func (x Retire_Condition) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Retire_Condition.Descriptor instead.
 func (Retire_Condition) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{9, 0}
+	return file_agent_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Ending_Cause int32
@@ -262,7 +266,7 @@ func (x Ending_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ending_Cause.Descriptor instead.
 func (Ending_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16, 0}
+	return file_agent_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type Order struct {
@@ -276,6 +280,7 @@ type Order struct {
 	//	*Order_Retire
 	//	*Order_ProveIsolation
 	//	*Order_Resend
+	//	*Order_Forget
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -381,6 +386,15 @@ func (x *Order) GetResend() *Resend {
 	return nil
 }
 
+func (x *Order) GetForget() *Forget {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Forget); ok {
+			return x.Forget
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -413,6 +427,10 @@ type Order_Resend struct {
 	Resend *Resend `protobuf:"bytes,7,opt,name=resend,proto3,oneof"`
 }
 
+type Order_Forget struct {
+	Forget *Forget `protobuf:"bytes,8,opt,name=forget,proto3,oneof"`
+}
+
 func (*Order_Assign) isOrder_Kind() {}
 
 func (*Order_Start) isOrder_Kind() {}
@@ -426,6 +444,8 @@ func (*Order_Retire) isOrder_Kind() {}
 func (*Order_ProveIsolation) isOrder_Kind() {}
 
 func (*Order_Resend) isOrder_Kind() {}
+
+func (*Order_Forget) isOrder_Kind() {}
 
 // Assign gives the pod to one owner for good. The first wins.
 type Assign struct {
@@ -640,7 +660,11 @@ type Start struct {
 	// Attached readers get the exact bytes.
 	Unmasked bool `protobuf:"varint,21,opt,name=unmasked,proto3" json:"unmasked,omitempty"`
 	// A reader of every byte is about to attach.
-	AwaitReader   bool `protobuf:"varint,22,opt,name=await_reader,json=awaitReader,proto3" json:"await_reader,omitempty"`
+	AwaitReader bool `protobuf:"varint,22,opt,name=await_reader,json=awaitReader,proto3" json:"await_reader,omitempty"`
+	// With an archive: how much to keep of each stream, and of all artifacts together.
+	ArchiveBytes int64 `protobuf:"varint,23,opt,name=archive_bytes,json=archiveBytes,proto3" json:"archive_bytes,omitempty"`
+	// Paths to copy when the command ends.
+	Artifacts     []string `protobuf:"bytes,24,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -829,6 +853,20 @@ func (x *Start) GetAwaitReader() bool {
 	return false
 }
 
+func (x *Start) GetArchiveBytes() int64 {
+	if x != nil {
+		return x.ArchiveBytes
+	}
+	return 0
+}
+
+func (x *Start) GetArtifacts() []string {
+	if x != nil {
+		return x.Artifacts
+	}
+	return nil
+}
+
 type Variable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -939,7 +977,11 @@ type Release struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// How long to keep the full output.
-	RetainMillis  int64 `protobuf:"varint,2,opt,name=retain_millis,json=retainMillis,proto3" json:"retain_millis,omitempty"`
+	RetainMillis int64 `protobuf:"varint,2,opt,name=retain_millis,json=retainMillis,proto3" json:"retain_millis,omitempty"`
+	// Keep it in files that outlast this agent, too.
+	Shelve bool `protobuf:"varint,3,opt,name=shelve,proto3" json:"shelve,omitempty"`
+	// It is on its way to the archive, so put off an exit until Forget.
+	AwaitsArchive bool `protobuf:"varint,4,opt,name=awaits_archive,json=awaitsArchive,proto3" json:"awaits_archive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -988,6 +1030,74 @@ func (x *Release) GetRetainMillis() int64 {
 	return 0
 }
 
+func (x *Release) GetShelve() bool {
+	if x != nil {
+		return x.Shelve
+	}
+	return false
+}
+
+func (x *Release) GetAwaitsArchive() bool {
+	if x != nil {
+		return x.AwaitsArchive
+	}
+	return false
+}
+
+// Forget drops a run's full output and artifacts: the archive has them, or the run was deleted.
+type Forget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The archive has taken all that it will, but not everything: keep them as before.
+	KeepOutput    bool `protobuf:"varint,2,opt,name=keep_output,json=keepOutput,proto3" json:"keep_output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forget) Reset() {
+	*x = Forget{}
+	mi := &file_agent_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forget) ProtoMessage() {}
+
+func (x *Forget) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forget.ProtoReflect.Descriptor instead.
+func (*Forget) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Forget) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Forget) GetKeepOutput() bool {
+	if x != nil {
+		return x.KeepOutput
+	}
+	return false
+}
+
 // Resend asks for a run's report again. The manager had no room for all of it.
 type Resend struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -998,7 +1108,7 @@ type Resend struct {
 
 func (x *Resend) Reset() {
 	*x = Resend{}
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1120,7 @@ func (x *Resend) String() string {
 func (*Resend) ProtoMessage() {}
 
 func (x *Resend) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[8]
+	mi := &file_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1133,7 @@ func (x *Resend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resend.ProtoReflect.Descriptor instead.
 func (*Resend) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{8}
+	return file_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Resend) GetUid() string {
@@ -1046,7 +1156,7 @@ type Retire struct {
 
 func (x *Retire) Reset() {
 	*x = Retire{}
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1168,7 @@ func (x *Retire) String() string {
 func (*Retire) ProtoMessage() {}
 
 func (x *Retire) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[9]
+	mi := &file_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1181,7 @@ func (x *Retire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retire.ProtoReflect.Descriptor instead.
 func (*Retire) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{9}
+	return file_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Retire) GetCondition() Retire_Condition {
@@ -1107,7 +1217,7 @@ type ProveIsolation struct {
 
 func (x *ProveIsolation) Reset() {
 	*x = ProveIsolation{}
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1229,7 @@ func (x *ProveIsolation) String() string {
 func (*ProveIsolation) ProtoMessage() {}
 
 func (x *ProveIsolation) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[10]
+	mi := &file_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1242,7 @@ func (x *ProveIsolation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProveIsolation.ProtoReflect.Descriptor instead.
 func (*ProveIsolation) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{10}
+	return file_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProveIsolation) GetAddresses() []string {
@@ -1152,7 +1262,7 @@ type Isolated struct {
 
 func (x *Isolated) Reset() {
 	*x = Isolated{}
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1274,7 @@ func (x *Isolated) String() string {
 func (*Isolated) ProtoMessage() {}
 
 func (x *Isolated) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[11]
+	mi := &file_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1287,7 @@ func (x *Isolated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Isolated.ProtoReflect.Descriptor instead.
 func (*Isolated) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{11}
+	return file_agent_proto_rawDescGZIP(), []int{12}
 }
 
 type Update struct {
@@ -1195,7 +1305,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1317,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[12]
+	mi := &file_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1330,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{12}
+	return file_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Update) GetKind() isUpdate_Kind {
@@ -1325,7 +1435,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1447,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[13]
+	mi := &file_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1460,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{13}
+	return file_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Status) GetAgentId() string {
@@ -1451,7 +1561,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1573,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[14]
+	mi := &file_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1586,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{14}
+	return file_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Report) GetRun() *RunRef {
@@ -1527,7 +1637,7 @@ type Excerpt struct {
 
 func (x *Excerpt) Reset() {
 	*x = Excerpt{}
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1649,7 @@ func (x *Excerpt) String() string {
 func (*Excerpt) ProtoMessage() {}
 
 func (x *Excerpt) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[15]
+	mi := &file_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1662,7 @@ func (x *Excerpt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Excerpt.ProtoReflect.Descriptor instead.
 func (*Excerpt) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{15}
+	return file_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Excerpt) GetHead() []byte {
@@ -1600,14 +1710,16 @@ type Ending struct {
 	ReadError string   `protobuf:"bytes,11,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
 	Notices   []string `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`
 	// Set for a run with attached input.
-	InputBytes    *int64 `protobuf:"varint,13,opt,name=input_bytes,json=inputBytes,proto3,oneof" json:"input_bytes,omitempty"`
+	InputBytes *int64 `protobuf:"varint,13,opt,name=input_bytes,json=inputBytes,proto3,oneof" json:"input_bytes,omitempty"`
+	// One for each of Start.artifacts.
+	Artifacts     []*Artifact `protobuf:"bytes,14,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1731,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[16]
+	mi := &file_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1744,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{16}
+	return file_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ending) GetCause() Ending_Cause {
@@ -1726,6 +1838,91 @@ func (x *Ending) GetInputBytes() int64 {
 	return 0
 }
 
+func (x *Ending) GetArtifacts() []*Artifact {
+	if x != nil {
+		return x.Artifacts
+	}
+	return nil
+}
+
+// Artifact describes the copy of a file, or the tar archive of a directory, that the agent keeps.
+type Artifact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why there is none.
+	Problem       string `protobuf:"bytes,1,opt,name=problem,proto3" json:"problem,omitempty"`
+	Directory     bool   `protobuf:"varint,2,opt,name=directory,proto3" json:"directory,omitempty"`
+	Bytes         int64  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Mode          uint32 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
+	ModifiedUnix  int64  `protobuf:"varint,5,opt,name=modified_unix,json=modifiedUnix,proto3" json:"modified_unix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Artifact) Reset() {
+	*x = Artifact{}
+	mi := &file_agent_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Artifact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Artifact) ProtoMessage() {}
+
+func (x *Artifact) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Artifact.ProtoReflect.Descriptor instead.
+func (*Artifact) Descriptor() ([]byte, []int) {
+	return file_agent_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Artifact) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Artifact) GetDirectory() bool {
+	if x != nil {
+		return x.Directory
+	}
+	return false
+}
+
+func (x *Artifact) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Artifact) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *Artifact) GetModifiedUnix() int64 {
+	if x != nil {
+		return x.ModifiedUnix
+	}
+	return 0
+}
+
 type Process struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
@@ -1741,7 +1938,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +1950,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[17]
+	mi := &file_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1963,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{17}
+	return file_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Process) GetPid() int32 {
@@ -1829,7 +2026,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +2038,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_proto_msgTypes[18]
+	mi := &file_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +2051,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_agent_proto_rawDescGZIP(), []int{18}
+	return file_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Wait) GetName() string {
@@ -1882,7 +2079,7 @@ var File_agent_proto protoreflect.FileDescriptor
 
 const file_agent_proto_rawDesc = "" +
 	"\n" +
-	"\vagent.proto\x12\x13commandrun.agent.v1\"\xa6\x03\n" +
+	"\vagent.proto\x12\x13commandrun.agent.v1\"\xdd\x03\n" +
 	"\x05Order\x125\n" +
 	"\x06assign\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.AssignH\x00R\x06assign\x122\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.commandrun.agent.v1.StartH\x00R\x05start\x122\n" +
@@ -1890,7 +2087,8 @@ const file_agent_proto_rawDesc = "" +
 	"\arelease\x18\x04 \x01(\v2\x1c.commandrun.agent.v1.ReleaseH\x00R\arelease\x125\n" +
 	"\x06retire\x18\x05 \x01(\v2\x1b.commandrun.agent.v1.RetireH\x00R\x06retire\x12N\n" +
 	"\x0fprove_isolation\x18\x06 \x01(\v2#.commandrun.agent.v1.ProveIsolationH\x00R\x0eproveIsolation\x125\n" +
-	"\x06resend\x18\a \x01(\v2\x1b.commandrun.agent.v1.ResendH\x00R\x06resendB\x06\n" +
+	"\x06resend\x18\a \x01(\v2\x1b.commandrun.agent.v1.ResendH\x00R\x06resend\x125\n" +
+	"\x06forget\x18\b \x01(\v2\x1b.commandrun.agent.v1.ForgetH\x00R\x06forgetB\x06\n" +
 	"\x04kind\"\x7f\n" +
 	"\x06Assign\x120\n" +
 	"\x05owner\x18\x01 \x01(\v2\x1a.commandrun.agent.v1.OwnerR\x05owner\x12\"\n" +
@@ -1904,7 +2102,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x06RunRef\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\xcf\x06\n" +
+	"\fcreated_unix\x18\x03 \x01(\x03R\vcreatedUnix\"\x92\a\n" +
 	"\x05Start\x12-\n" +
 	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\x123\n" +
 	"\x06assign\x18\x02 \x01(\v2\x1b.commandrun.agent.v1.AssignR\x06assign\x12\x18\n" +
@@ -1931,7 +2129,9 @@ const file_agent_proto_rawDesc = "" +
 	"\x10terminal_columns\x18\x13 \x01(\rR\x0fterminalColumns\x12#\n" +
 	"\rterminal_rows\x18\x14 \x01(\rR\fterminalRows\x12\x1a\n" +
 	"\bunmasked\x18\x15 \x01(\bR\bunmasked\x12!\n" +
-	"\fawait_reader\x18\x16 \x01(\bR\vawaitReader\"-\n" +
+	"\fawait_reader\x18\x16 \x01(\bR\vawaitReader\x12#\n" +
+	"\rarchive_bytes\x18\x17 \x01(\x03R\farchiveBytes\x12\x1c\n" +
+	"\tartifacts\x18\x18 \x03(\tR\tartifacts\"-\n" +
 	"\x05Input\x12\n" +
 	"\n" +
 	"\x06STORED\x10\x00\x12\n" +
@@ -1943,10 +2143,16 @@ const file_agent_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06secret\x18\x03 \x01(\bR\x06secret\"6\n" +
 	"\x05Abort\x12-\n" +
-	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\"@\n" +
+	"\x03run\x18\x01 \x01(\v2\x1b.commandrun.agent.v1.RunRefR\x03run\"\x7f\n" +
 	"\aRelease\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12#\n" +
-	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\"\x1a\n" +
+	"\rretain_millis\x18\x02 \x01(\x03R\fretainMillis\x12\x16\n" +
+	"\x06shelve\x18\x03 \x01(\bR\x06shelve\x12%\n" +
+	"\x0eawaits_archive\x18\x04 \x01(\bR\rawaitsArchive\";\n" +
+	"\x06Forget\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1f\n" +
+	"\vkeep_output\x18\x02 \x01(\bR\n" +
+	"keepOutput\"\x1a\n" +
 	"\x06Resend\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\"\xc7\x01\n" +
 	"\x06Retire\x12C\n" +
@@ -2000,7 +2206,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x04tail\x18\x02 \x01(\fR\x04tail\x12\x1f\n" +
 	"\vtotal_bytes\x18\x03 \x01(\x03R\n" +
 	"totalBytes\x12!\n" +
-	"\fmasked_count\x18\x04 \x01(\x03R\vmaskedCount\"\xdf\x05\n" +
+	"\fmasked_count\x18\x04 \x01(\x03R\vmaskedCount\"\x9c\x06\n" +
 	"\x06Ending\x127\n" +
 	"\x05cause\x18\x01 \x01(\x0e2!.commandrun.agent.v1.Ending.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12 \n" +
@@ -2018,7 +2224,8 @@ const file_agent_proto_rawDesc = "" +
 	"read_error\x18\v \x01(\tR\treadError\x12\x18\n" +
 	"\anotices\x18\f \x03(\tR\anotices\x12$\n" +
 	"\vinput_bytes\x18\r \x01(\x03H\x01R\n" +
-	"inputBytes\x88\x01\x01\"\xba\x01\n" +
+	"inputBytes\x88\x01\x01\x12;\n" +
+	"\tartifacts\x18\x0e \x03(\v2\x1d.commandrun.agent.v1.ArtifactR\tartifacts\"\xba\x01\n" +
 	"\x05Cause\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\n" +
 	"\n" +
@@ -2037,7 +2244,13 @@ const file_agent_proto_rawDesc = "" +
 	"\rPROCESS_LIMIT\x10\vB\f\n" +
 	"\n" +
 	"_exit_codeB\x0e\n" +
-	"\f_input_bytes\"\xbc\x01\n" +
+	"\f_input_bytes\"\x91\x01\n" +
+	"\bArtifact\x12\x18\n" +
+	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1c\n" +
+	"\tdirectory\x18\x02 \x01(\bR\tdirectory\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x12\n" +
+	"\x04mode\x18\x04 \x01(\rR\x04mode\x12#\n" +
+	"\rmodified_unix\x18\x05 \x01(\x03R\fmodifiedUnix\"\xbc\x01\n" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1d\n" +
 	"\n" +
@@ -2053,7 +2266,7 @@ const file_agent_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"waiting_on\x18\x02 \x01(\tR\twaitingOn\x12\x18\n" +
-	"\asamples\x18\x03 \x01(\x05R\asamples*`\n" +
+	"\asamples\x18\x03 \x01(\x05R\asamples*m\n" +
 	"\n" +
 	"Capability\x12\x1a\n" +
 	"\x16CAPABILITY_UNSPECIFIED\x10\x00\x12\x13\n" +
@@ -2062,7 +2275,8 @@ const file_agent_proto_rawDesc = "" +
 	"\x06RESEND\x10\x02\x12\t\n" +
 	"\x05USERS\x10\x03\x12\n" +
 	"\n" +
-	"\x06ATTACH\x10\x042O\n" +
+	"\x06ATTACH\x10\x04\x12\v\n" +
+	"\aARCHIVE\x10\x052O\n" +
 	"\x05Agent\x12F\n" +
 	"\aSession\x12\x1a.commandrun.agent.v1.Order\x1a\x1b.commandrun.agent.v1.Update(\x010\x01B9Z7github.com/commandrun/commandrun/internal/wire/agentapib\x06proto3"
 
@@ -2079,7 +2293,7 @@ func file_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_agent_proto_goTypes = []any{
 	(Capability)(0),        // 0: commandrun.agent.v1.Capability
 	(Start_Input)(0),       // 1: commandrun.agent.v1.Start.Input
@@ -2093,52 +2307,56 @@ var file_agent_proto_goTypes = []any{
 	(*Variable)(nil),       // 9: commandrun.agent.v1.Variable
 	(*Abort)(nil),          // 10: commandrun.agent.v1.Abort
 	(*Release)(nil),        // 11: commandrun.agent.v1.Release
-	(*Resend)(nil),         // 12: commandrun.agent.v1.Resend
-	(*Retire)(nil),         // 13: commandrun.agent.v1.Retire
-	(*ProveIsolation)(nil), // 14: commandrun.agent.v1.ProveIsolation
-	(*Isolated)(nil),       // 15: commandrun.agent.v1.Isolated
-	(*Update)(nil),         // 16: commandrun.agent.v1.Update
-	(*Status)(nil),         // 17: commandrun.agent.v1.Status
-	(*Report)(nil),         // 18: commandrun.agent.v1.Report
-	(*Excerpt)(nil),        // 19: commandrun.agent.v1.Excerpt
-	(*Ending)(nil),         // 20: commandrun.agent.v1.Ending
-	(*Process)(nil),        // 21: commandrun.agent.v1.Process
-	(*Wait)(nil),           // 22: commandrun.agent.v1.Wait
+	(*Forget)(nil),         // 12: commandrun.agent.v1.Forget
+	(*Resend)(nil),         // 13: commandrun.agent.v1.Resend
+	(*Retire)(nil),         // 14: commandrun.agent.v1.Retire
+	(*ProveIsolation)(nil), // 15: commandrun.agent.v1.ProveIsolation
+	(*Isolated)(nil),       // 16: commandrun.agent.v1.Isolated
+	(*Update)(nil),         // 17: commandrun.agent.v1.Update
+	(*Status)(nil),         // 18: commandrun.agent.v1.Status
+	(*Report)(nil),         // 19: commandrun.agent.v1.Report
+	(*Excerpt)(nil),        // 20: commandrun.agent.v1.Excerpt
+	(*Ending)(nil),         // 21: commandrun.agent.v1.Ending
+	(*Artifact)(nil),       // 22: commandrun.agent.v1.Artifact
+	(*Process)(nil),        // 23: commandrun.agent.v1.Process
+	(*Wait)(nil),           // 24: commandrun.agent.v1.Wait
 }
 var file_agent_proto_depIdxs = []int32{
 	5,  // 0: commandrun.agent.v1.Order.assign:type_name -> commandrun.agent.v1.Assign
 	8,  // 1: commandrun.agent.v1.Order.start:type_name -> commandrun.agent.v1.Start
 	10, // 2: commandrun.agent.v1.Order.abort:type_name -> commandrun.agent.v1.Abort
 	11, // 3: commandrun.agent.v1.Order.release:type_name -> commandrun.agent.v1.Release
-	13, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
-	14, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
-	12, // 6: commandrun.agent.v1.Order.resend:type_name -> commandrun.agent.v1.Resend
-	6,  // 7: commandrun.agent.v1.Assign.owner:type_name -> commandrun.agent.v1.Owner
-	7,  // 8: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
-	5,  // 9: commandrun.agent.v1.Start.assign:type_name -> commandrun.agent.v1.Assign
-	9,  // 10: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
-	1,  // 11: commandrun.agent.v1.Start.input:type_name -> commandrun.agent.v1.Start.Input
-	7,  // 12: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
-	2,  // 13: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
-	17, // 14: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
-	18, // 15: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
-	15, // 16: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
-	6,  // 17: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
-	0,  // 18: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
-	7,  // 19: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
-	19, // 20: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
-	19, // 21: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
-	20, // 22: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
-	3,  // 23: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
-	21, // 24: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
-	22, // 25: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
-	4,  // 26: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
-	16, // 27: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
-	27, // [27:28] is the sub-list for method output_type
-	26, // [26:27] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	14, // 4: commandrun.agent.v1.Order.retire:type_name -> commandrun.agent.v1.Retire
+	15, // 5: commandrun.agent.v1.Order.prove_isolation:type_name -> commandrun.agent.v1.ProveIsolation
+	13, // 6: commandrun.agent.v1.Order.resend:type_name -> commandrun.agent.v1.Resend
+	12, // 7: commandrun.agent.v1.Order.forget:type_name -> commandrun.agent.v1.Forget
+	6,  // 8: commandrun.agent.v1.Assign.owner:type_name -> commandrun.agent.v1.Owner
+	7,  // 9: commandrun.agent.v1.Start.run:type_name -> commandrun.agent.v1.RunRef
+	5,  // 10: commandrun.agent.v1.Start.assign:type_name -> commandrun.agent.v1.Assign
+	9,  // 11: commandrun.agent.v1.Start.env:type_name -> commandrun.agent.v1.Variable
+	1,  // 12: commandrun.agent.v1.Start.input:type_name -> commandrun.agent.v1.Start.Input
+	7,  // 13: commandrun.agent.v1.Abort.run:type_name -> commandrun.agent.v1.RunRef
+	2,  // 14: commandrun.agent.v1.Retire.condition:type_name -> commandrun.agent.v1.Retire.Condition
+	18, // 15: commandrun.agent.v1.Update.status:type_name -> commandrun.agent.v1.Status
+	19, // 16: commandrun.agent.v1.Update.report:type_name -> commandrun.agent.v1.Report
+	16, // 17: commandrun.agent.v1.Update.isolated:type_name -> commandrun.agent.v1.Isolated
+	6,  // 18: commandrun.agent.v1.Status.owner:type_name -> commandrun.agent.v1.Owner
+	0,  // 19: commandrun.agent.v1.Status.capabilities:type_name -> commandrun.agent.v1.Capability
+	7,  // 20: commandrun.agent.v1.Report.run:type_name -> commandrun.agent.v1.RunRef
+	20, // 21: commandrun.agent.v1.Report.stdout:type_name -> commandrun.agent.v1.Excerpt
+	20, // 22: commandrun.agent.v1.Report.stderr:type_name -> commandrun.agent.v1.Excerpt
+	21, // 23: commandrun.agent.v1.Report.ending:type_name -> commandrun.agent.v1.Ending
+	3,  // 24: commandrun.agent.v1.Ending.cause:type_name -> commandrun.agent.v1.Ending.Cause
+	23, // 25: commandrun.agent.v1.Ending.processes:type_name -> commandrun.agent.v1.Process
+	24, // 26: commandrun.agent.v1.Ending.waits:type_name -> commandrun.agent.v1.Wait
+	22, // 27: commandrun.agent.v1.Ending.artifacts:type_name -> commandrun.agent.v1.Artifact
+	4,  // 28: commandrun.agent.v1.Agent.Session:input_type -> commandrun.agent.v1.Order
+	17, // 29: commandrun.agent.v1.Agent.Session:output_type -> commandrun.agent.v1.Update
+	29, // [29:30] is the sub-list for method output_type
+	28, // [28:29] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_agent_proto_init() }
@@ -2154,21 +2372,22 @@ func file_agent_proto_init() {
 		(*Order_Retire)(nil),
 		(*Order_ProveIsolation)(nil),
 		(*Order_Resend)(nil),
+		(*Order_Forget)(nil),
 	}
-	file_agent_proto_msgTypes[12].OneofWrappers = []any{
+	file_agent_proto_msgTypes[13].OneofWrappers = []any{
 		(*Update_Status)(nil),
 		(*Update_Report)(nil),
 		(*Update_Released)(nil),
 		(*Update_Isolated)(nil),
 	}
-	file_agent_proto_msgTypes[16].OneofWrappers = []any{}
+	file_agent_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_proto_rawDesc), len(file_agent_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

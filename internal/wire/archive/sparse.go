@@ -55,7 +55,8 @@ func (p *packer) writeSparseHeader(header tar.Header, extents []Extent) error {
 	return err
 }
 
-func isSparseEntry(header *tar.Header) bool {
+// IsSparseEntry reports whether an entry is of a file with holes.
+func IsSparseEntry(header *tar.Header) bool {
 	for record := range header.PAXRecords {
 		if strings.HasPrefix(record, sparseRecord) {
 			return true

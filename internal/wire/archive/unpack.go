@@ -99,7 +99,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
 		u.last = dated
-		return Replace(u.root, name, Attributes{Mode: mode, Modified: dated.ModTime, Sparse: isSparseEntry(header)}, content)
+		return Replace(u.root, name, Attributes{Mode: mode, Modified: dated.ModTime, Sparse: IsSparseEntry(header)}, content)
 	case tar.TypeDir:
 		u.entered = append(u.entered, dated)
 		return u.addDirectory(name, mode)

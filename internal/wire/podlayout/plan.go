@@ -6,6 +6,8 @@ import "strings"
 type Plan struct {
 	// RunAs is "image", "root" or a user's name. It is empty where the pod's spec alone sets the user.
 	RunAs string `json:"runAs,omitempty"`
+	// AsApp gives commands the container's own working directory and home, as an application has them.
+	AsApp bool `json:"asApp,omitempty"`
 	// UserDatabase asks for a passwd and a group file that have the pod's user.
 	UserDatabase bool   `json:"userDatabase,omitempty"`
 	Seeds        []Seed `json:"seeds,omitempty"`
@@ -13,6 +15,8 @@ type Plan struct {
 	Kept []string `json:"kept,omitempty"`
 	// Storage is set if they outlive the pod.
 	Storage bool `json:"storage,omitempty"`
+	// StorageBytes is the size that was asked for that storage.
+	StorageBytes int64 `json:"storageBytes,omitempty"`
 }
 
 // RunAsImage is the Plan.RunAs that is no user's name.

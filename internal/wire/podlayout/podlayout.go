@@ -18,7 +18,9 @@ const (
 	// AgentBinary is the container's entrypoint.
 	AgentBinary = AgentDir + "/agent"
 	// StateDir is writable, and holds scripts and spooled output. It is short, since errors name the script.
-	StateDir     = "/.run"
+	StateDir = "/.run"
+	// ShelfDir holds the full output of a workspace's finished runs.
+	ShelfDir     = StateDir + "/logs"
 	WorkspaceDir = "/workspace"
 	HomeDir      = "/home/commandrun"
 	TmpDir       = "/tmp"
@@ -44,6 +46,7 @@ const (
 const (
 	WorkspaceSubPath = "workspace"
 	HomeSubPath      = "home"
+	ShelfSubPath     = "logs"
 	TmpSubPath       = "tmp"
 	PasswdSubPath    = "passwd"
 	GroupSubPath     = "group"

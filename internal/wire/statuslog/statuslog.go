@@ -24,6 +24,27 @@ func Output(run *v1alpha1.CommandRun, stream streamapi.Stream) v1alpha1.Output {
 	return *output
 }
 
+// ArchivedBytes is how much of stream the archive holds.
+func ArchivedBytes(run *v1alpha1.CommandRun, stream streamapi.Stream) int64 {
+	switch archive := run.Status.Archive; {
+	case archive == nil:
+		return 0
+	case stream == streamapi.Stderr:
+		return archive.StderrBytes
+	default:
+		return archive.StdoutBytes
+	}
+}
+
+// IsMovable reports whether the status has a long text of stream that the archive could take over without loss.
+// A result from before there was an archive stays as it is.
+func IsMovable(run *v1alpha1.CommandRun, stream streamapi.Stream) bool {
+	const worthMoving = 4 << 10
+	output := Output(run, stream)
+	return meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionArchived) != nil && !run.AwaitsArchive() &&
+		output.TotalBytes-output.OmittedBytes > worthMoving && (output.OmittedBytes == 0 || ArchivedBytes(run, stream) == output.TotalBytes)
+}
+
 // Covers reports whether run is finished and its status has every byte that request asks for.
 func Covers(run *v1alpha1.CommandRun, request streamapi.LogRequest) bool {
 	for _, stream := range request.Streams() {
@@ -76,7 +97,7 @@ func Replay(run *v1alpha1.CommandRun, cursor *streamapi.Cursor) error {
 // ReplayUpTo moves cursor to the offset end of one stream.
 func ReplayUpTo(run *v1alpha1.CommandRun, cursor *streamapi.Cursor, stream streamapi.Stream, end int64) error {
 	output := Output(run, stream)
-	head, tail, err := split(output)
+	head, tail, err := Split(output)
 	if err != nil {
 		return fmt.Errorf("status.%s of run %s: %w", stream, run.Name, err)
 	}
@@ -94,8 +115,8 @@ func ReplayUpTo(run *v1alpha1.CommandRun, cursor *streamapi.Cursor, stream strea
 	return cursor.Gap(stream, end-cursor.Offset(stream))
 }
 
-// split goes by the counts and never looks for the marker line, which a command can print too.
-func split(output v1alpha1.Output) (head, tail []byte, err error) {
+// Split returns the bytes that were kept. It goes by the counts and never looks for the marker line, which a command can print too.
+func Split(output v1alpha1.Output) (head, tail []byte, err error) {
 	kept := output.Raw
 	if len(kept) == 0 {
 		kept = []byte(output.Text)

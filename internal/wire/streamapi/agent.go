@@ -1,8 +1,15 @@
 package streamapi
 
+import "net/url"
+
+// AgentURL is for a transport that takes any request to one agent.
+func AgentURL(path string, query url.Values) *url.URL {
+	return &url.URL{Scheme: "https", Host: "agent", Path: path, RawQuery: query.Encode()}
+}
+
 // Paths that an agent serves to a manager.
 const (
-	// AgentRunsPath is followed by a run's UID and then "/log", "/attach", "/signal" or "/processes".
+	// AgentRunsPath is followed by a run's UID and then "/log", "/attach", "/signal", "/processes" or "/artifacts/INDEX".
 	AgentRunsPath = "/runs/"
 	// AgentFilesPath and everything below it serve a workspace's files.
 	AgentFilesPath = "/files"

@@ -87,7 +87,7 @@ func (r *LogRequest) Streams() []Stream {
 	if r.Only != 0 {
 		return []Stream{r.Only}
 	}
-	return []Stream{Stdout, Stderr}
+	return Outputs
 }
 
 // Offset returns where to read stream from.
@@ -184,7 +184,7 @@ func (c *Cursor) Read(source io.Reader) (FrameKind, error) {
 			_, _ = source.Read(make([]byte, 1))
 			return frame.Kind, nil
 		case FrameData:
-			err = c.copyData(frame, source)
+			err = c.CopyData(frame.Stream, frame.Length, source)
 		case FrameGap:
 			err = c.Gap(frame.Stream, frame.Length)
 		case FrameMasked:
@@ -199,8 +199,9 @@ func (c *Cursor) Read(source io.Reader) (FrameKind, error) {
 	}
 }
 
-func (c *Cursor) copyData(frame Frame, source io.Reader) error {
-	for left := frame.Length; left > 0; {
+// CopyData passes on the next length bytes of stream from source.
+func (c *Cursor) CopyData(stream Stream, length int64, source io.Reader) error {
+	for left := length; left > 0; {
 		size := min(left, maxDataBytes)
 		if int64(len(c.buffer)) < size {
 			c.buffer = make([]byte, min(2*size, maxDataBytes))
@@ -208,7 +209,7 @@ func (c *Cursor) copyData(frame Frame, source io.Reader) error {
 		if _, err := io.ReadFull(source, c.buffer[:size]); err != nil {
 			return fmt.Errorf("%w: %w", ErrCutOff, err)
 		}
-		if err := c.Data(frame.Stream, c.buffer[:size]); err != nil {
+		if err := c.Data(stream, c.buffer[:size]); err != nil {
 			return err
 		}
 		left -= size

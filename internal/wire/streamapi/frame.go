@@ -17,6 +17,9 @@ const (
 	Stderr Stream = 2
 )
 
+// Outputs are the streams of a log.
+var Outputs = []Stream{Stdout, Stderr}
+
 func (s Stream) String() string {
 	if s == Stderr {
 		return "stderr"

@@ -23,10 +23,10 @@ import (
 
 var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 	var (
-		installed release
+		installed kit.Release
 		ns        *kit.Namespace
 	)
-	BeforeAll(func() { installed = borrowRelease() })
+	BeforeAll(func() { installed = manager.BorrowRelease() })
 	BeforeEach(func() { ns = cluster.NewNamespace() })
 
 	It("is upgraded without losing a run, a file or a background process", func() {
@@ -38,7 +38,7 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		before := manager.AwaitReady()
 
 		var flowed []*v1alpha1.CommandRun
-		upgrade := func() { installed.install("--set-string", "podAnnotations.upgraded="+ns.Name) }
+		upgrade := func() { installed.Install("--set-string", "podAnnotations.upgraded="+ns.Name) }
 		kit.RepeatDuring(upgrade, kit.Unhurried, func() { flowed = append(flowed, ns.Start(kit.In(workspace, "echo >>executions"))) })
 
 		for _, replica := range manager.AwaitReady() {
@@ -60,9 +60,12 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		leaving := cluster.NewNamespace()
 		gated(leaving, leaving.Workspace(busybox))
 
-		installed.uninstall()
+		installed.Uninstall()
 
 		Eventually(kit.Program).WithArguments("kubectl", "get", "apiservices", "-o", "name").ShouldNot(ContainSubstring("streams.commandrun.dev"))
+		findings, err := kit.Program("kubectl-cmdrun", "doctor", "--namespace", ns.Name)
+		Expect(err).To(HaveOccurred())
+		Expect(findings).To(And(ContainSubstring("has been uninstalled"), Not(ContainSubstring("switched off"))))
 		release()
 		late := ns.Start(kit.In(workspace, "cat starts"))
 		leaving.DeleteAndAwait(time.Minute)
@@ -70,7 +73,7 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		Expect(kit.Latest(ns, claim)()).To(And(HaveField("UID", workspace.Status.ClaimUID), HaveField("DeletionTimestamp", BeNil())))
 		Expect(kit.Latest(ns, run)()).To(kit.HaveVerdict(v1alpha1.ReasonRunning))
 
-		installed.install()
+		installed.Install()
 
 		Expect(ns.Await(run)).To(kit.Print("done\n"))
 		Expect(ns.Await(late)).To(kit.Print("started\n"))
@@ -80,9 +83,9 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		runtime := kit.Add(ns, &nodev1.RuntimeClass{Handler: "runc"})
 		priority := kit.Add(ns, &schedulingv1.PriorityClass{Value: -5})
 		DeferCleanup(func() { ns.Remove(runtime); ns.Remove(priority) })
-		DeferCleanup(func() { installed.install() })
+		DeferCleanup(func() { installed.Install() })
 
-		installed.install("--set-json", fmt.Sprintf(`runner.pod={"runtimeClassName": %q, "priorityClassName": %q, "hostUsers": false,
+		installed.Install("--set-json", fmt.Sprintf(`runner.pod={"runtimeClassName": %q, "priorityClassName": %q, "hostUsers": false,
 			"nodeSelector": {"kubernetes.io/arch": %q}, "tolerations": [{"key": "sandbox", "operator": "Exists"}],
 			"labels": {"team": "sandbox"}, "annotations": {"note": "$(POD_NAME) costs $$5"}}`, runtime.Name, priority.Name, goruntime.GOARCH))
 
@@ -102,9 +105,9 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		other := cluster.NewNamespace()
 		Expect(managerMay("get", "secrets", other.Name)).To(BeTrue())
 		// Helm needs the namespace, which holds a Role of the release, until that is changed back.
-		DeferCleanup(func() { installed.install() })
+		DeferCleanup(func() { installed.Install() })
 
-		installed.install("--set", "watchNamespaces={"+ns.Name+"}")
+		installed.Install("--set", "watchNamespaces={"+ns.Name+"}")
 
 		spec := kit.Spec{Runner: kit.Image(kit.Busybox), Command: []string{"echo", "served"}}
 		ignored := other.Start(spec)

@@ -20,11 +20,11 @@ import (
 var _ = It("upgrades from the last release with a run in flight, a live workspace on its old agent and a suspended one", func(ctx SpecContext) {
 	last := kit.InRepository("dist/last-release")
 	Expect(kit.Program(kit.InRepository("hack/cluster.sh"), "load", last+"/dist/image.tar")).Error().NotTo(HaveOccurred(), "hack/release.sh builds it")
-	current := borrowRelease()
-	current.uninstall()
+	current := manager.BorrowRelease()
+	current.Uninstall()
 	Eventually(kit.Program).WithArguments("kubectl", "get", "apiservices", "-o", "name").ShouldNot(ContainSubstring("streams.commandrun.dev"))
 	Expect(kit.Program("kubectl", "delete", "configmap", "--namespace", manager.Name, "--ignore-not-found", enforcement.RecordName)).Error().NotTo(HaveOccurred())
-	helm("install", kit.ReleaseName, last+"/charts/commandrun", "--force-conflicts", "--set", "image.tag=last-release", "--wait")
+	manager.Helm("install", kit.ReleaseName, last+"/charts/commandrun", "--force-conflicts", "--set", "image.tag=last-release", "--wait")
 	manager.AwaitReady()
 
 	By("storing work with the last release")
@@ -49,7 +49,7 @@ var _ = It("upgrades from the last release with a run in flight, a live workspac
 	}
 
 	By("upgrading")
-	current.install()
+	current.Install()
 
 	release()
 	for _, run := range inPods {
@@ -58,7 +58,8 @@ var _ = It("upgrades from the last release with a run in flight, a live workspac
 	for _, run := range append(inPods, inWorkspace) {
 		Expect(ns.Await(run)).To(kit.Print("done\n"))
 	}
-	Expect(kit.Latest(ns, result.DeepCopy())()).To(HaveField("Status", result.Status))
+	result.Status.Verdict = v1alpha1.ReasonCompleted
+	Eventually(kit.Latest(ns, result.DeepCopy())).Should(HaveField("Status", result.Status))
 	Expect(ns.Run(kit.In(live, "kill -0 $(cat server) && cat starts && "+version))).To(kit.Print("started\nlast-release\n"))
 	Expect(ns.Run(kit.In(closed, version))).To(kit.Print("last-release\n"))
 	Expect(ns.Run(kit.In(suspended, "cat file ~/file; "+version))).To(kit.Print("work\nhome\ndev\n"))
