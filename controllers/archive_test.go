@@ -37,7 +37,7 @@ func numbers(count int) string {
 	return text.String()
 }
 
-// logsOf reads the run again, as the plugin would. A difference is not worth printing megabytes for.
+// logsOf reads the run again, as the plugin would.
 func (f *front) logsOf(ctx context.Context, run *v1alpha1.CommandRun, offset int64) (stdout, stderr []byte, _ error) {
 	var out, errs bytes.Buffer
 	latest, err := f.Get(ctx, run.Name)
@@ -51,7 +51,7 @@ func (f *front) expectStdout(ctx context.Context, run *v1alpha1.CommandRun, want
 	GinkgoHelper()
 	stdout, _, err := f.logsOf(ctx, run, 0)
 	Expect(err).NotTo(HaveOccurred())
-	Expect(string(stdout) == want).To(BeTrue(), "got %d bytes for %d", len(stdout), len(want))
+	Expect(string(stdout)).To(Equal(want))
 }
 
 var _ = Describe("the archive", func() {
@@ -111,7 +111,8 @@ var _ = Describe("the archive", func() {
 		Expect(run.Status.Archive).To(And(HaveField("StdoutBytes", int64(len(whole))), HaveField("StderrBytes", int64(len(numbers(50000))))))
 		runs.expectStdout(ctx, run, whole)
 		stdout, stderr, err := runs.logsOf(ctx, run, 777_777)
-		Expect(string(stdout) == whole[777_777:] && string(stderr) == numbers(50000), err).To(BeTrue())
+		Expect(string(stdout), err).To(Equal(whole[777_777:]))
+		Expect(string(stderr)).To(Equal(numbers(50000)))
 
 		location := "ours/" + ns.Name + "/" + run.Name + "/" + string(run.UID) + "/"
 		Expect(keys(ctx)).To(ConsistOf(location+"stdout", location+"stderr"))
@@ -239,7 +240,7 @@ var _ = Describe("the archive", func() {
 			stdout, _, err := runs.logsOf(ctx, run, 0)
 			whole := numbers(300000)
 			Expect(err).To(HaveField("StdoutBytes", int64(len(whole)-1<<20-50000)))
-			Expect(string(stdout) == whole[:1<<20]+whole[len(whole)-50000:]).To(BeTrue())
+			Expect(string(stdout)).To(Equal(whole[:1<<20] + whole[len(whole)-50000:]))
 
 			refused := archived(kit.Spec{Runner: local, Script: "seq 100000"}, v1alpha1.ReasonIncomplete, "archive.namespaceLimit")
 			runs.expectStdout(ctx, refused, numbers(100000))
@@ -263,7 +264,7 @@ var _ = Describe("the archive", func() {
 				runs.expectStdout(ctx, run, want)
 				var replayed strings.Builder
 				Expect(runs.Wait(ctx, run, commandrun.WithOutput(&replayed, io.Discard))).Error().NotTo(HaveOccurred())
-				Expect(replayed.String() == want).To(BeTrue())
+				Expect(replayed.String()).To(Equal(want))
 			}
 			Expect(kit.Latest(ns, short.DeepCopy())()).To(HaveField("Status", short.Status))
 		})

@@ -114,11 +114,14 @@ var _ = Describe("a workload", func() {
 		Entry(nil, "batch/v1", v1alpha1.KindCronJob, `schedule: "@daily", jobTemplate: {spec: {`+job+`}}`),
 	)
 
-	It("serves a workspace, opens the cluster's network, and keeps its runs past the installation's TTL", func() {
+	It("serves a workspace, opens the cluster's network, lends its labels only until the end, and keeps its runs past the installation's TTL", func() {
 		object, workload := add("apps/v1", v1alpha1.KindDeployment, fmt.Sprintf(selected, versionOf("local:1", "own")))
 		open(object)
 		kept := ns.Run(kit.Spec{Workload: workload, Runner: v1alpha1.Runner{Network: v1alpha1.NetworkCluster}, Script: "true"})
 		Expect(kept).To(kit.Print(""))
+		truncated := ns.Run(kit.Spec{Workload: workload, Script: "seq 100000"})
+		Eventually(kit.Latest(ns, ns.Pod(truncated.Status.PodName))).Should(And(HaveField("DeletionTimestamp", BeNil()),
+			HaveField("Labels", And(Not(HaveKey("app")), HaveKeyWithValue("commandrun.dev/egress", "closed")))))
 		expiring := ns.Run(kit.In(ns.Workspace(workspaceSpec{Workload: workload}), "echo $V"))
 		Expect(expiring).To(kit.Print("own\n"))
 		Eventually(func() error { _, err := kit.Latest(ns, expiring)(); return err }).Should(MatchError(ContainSubstring("not found")))

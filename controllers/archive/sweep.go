@@ -20,8 +20,8 @@ import (
 
 const (
 	sweepInterval = time.Hour
-	// checkInterval is how often a store that has failed is tried again, when nothing else needs it.
-	checkInterval = 15 * time.Second
+	// checkInterval is how often the store is asked whether it answers.
+	checkInterval = 10 * time.Second
 )
 
 // The name of any other request is a location.
@@ -82,8 +82,8 @@ func owns(run *objects.Run, owner bucket.Owner, location string) bool {
 }
 
 func (s *sweeper) sweep(ctx context.Context) error {
-	if s.Clock.Since(s.swept) < sweepInterval && s.Bucket.Problem() == "" {
-		return nil
+	if s.Clock.Since(s.swept) < sweepInterval {
+		return s.Bucket.Check(ctx)
 	}
 	err := s.Bucket.EachLocation(ctx, func(location string) {
 		owner, valid := bucket.OwnerOf(location)

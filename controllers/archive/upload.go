@@ -8,13 +8,13 @@ import (
 	"io"
 	"slices"
 
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/bucket"
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
+	"github.com/commandrun/commandrun/internal/manager/reconciling"
 	"github.com/commandrun/commandrun/internal/manager/verdict"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -35,13 +35,18 @@ func (u uploader) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if cached == nil || !cached.AwaitsArchive() {
 		return reconcile.Result{}, err
 	}
+	// The sweeper finds out when the store is back, so that a thousand waiting runs need not each.
+	if u.Bucket != nil && u.Bucket.Problem() != "" && verdict.KnowsStoreFails(&cached.CommandRun) {
+		return reconciling.Requeue(checkInterval, nil)
+	}
 	run, err := objects.GetByUID[objects.Run](ctx, u.Store.Live, request.NamespacedName, cached.UID)
 	if run == nil || !run.AwaitsArchive() || run.StatusUnreadable {
 		return reconcile.Result{}, err
 	}
 	next := run.DeepCopy()
 	cause, err := u.upload(ctx, next)
-	if errors.Is(err, bucket.ErrFailed) && verdict.NoteStoreFailure(&run.CommandRun, u.Clock.Now()) {
+	if errors.Is(err, bucket.ErrFailed) && !verdict.KnowsStoreFails(&run.CommandRun) {
+		verdict.NoteStoreFailure(&run.CommandRun, u.Clock.Now())
 		_, noteErr := u.Store.WriteStatus(ctx, run, run.Status)
 		err = errors.Join(err, objects.IgnoreStale(noteErr))
 	}
@@ -125,7 +130,6 @@ func (a *Archiver) record(ctx context.Context, run *objects.Run) error {
 	if _, err := a.Store.WriteStatus(ctx, run, run.Status); err != nil {
 		return errors.Join(objects.IgnoreStale(err), a.removeIfDeleted(ctx, ownerOf(run)))
 	}
-	log.FromContext(ctx).V(1).Info("Run archived")
 	return nil
 }
 

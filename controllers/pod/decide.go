@@ -41,8 +41,9 @@ type podFacts struct {
 type podStep struct {
 	deleteBecause string
 	retire        *agentapi.Order
-	protect       bool
-	recheck       time.Duration
+	// change is applied to a copy of the pod, which is then patched.
+	change  func(*corev1.Pod)
+	recheck time.Duration
 }
 
 func (f podFacts) decide() podStep {
@@ -136,11 +137,14 @@ func (f podFacts) mayBeRead() bool {
 // keepFor also keeps autoscalers from the pod. Most have that from their creation, but not a pool's, nor
 // one from before an upgrade.
 func (f podFacts) keepFor(recheck time.Duration) podStep {
+	if f.run != nil && f.run.Finished() && runnerpod.HasBorrowedLabels(f.pod) {
+		return podStep{change: runnerpod.ReturnLabels, recheck: recheck}
+	}
 	if runnerpod.IsProtected(f.pod) {
 		return podStep{recheck: recheck}
 	}
 	if left := protectDelay - f.now.Sub(f.view.OwnedSince); left > 0 {
 		return podStep{recheck: left}
 	}
-	return podStep{protect: true, recheck: recheck}
+	return podStep{change: runnerpod.Protect, recheck: recheck}
 }

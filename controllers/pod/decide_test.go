@@ -65,7 +65,7 @@ var _ = Describe("a runner pod", func() {
 				got = "deleted"
 			case step.retire != nil:
 				got = "retired"
-			case step.protect:
+			case step.change != nil:
 				got = "protected"
 			}
 			Expect(got).To(Equal(want))

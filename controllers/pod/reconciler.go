@@ -149,10 +149,10 @@ func (r *Reconciler) act(ctx context.Context, facts podFacts, step podStep) erro
 		return err
 	case step.retire != nil:
 		r.Sessions.Send(facts.pod, facts.view, step.retire)
-	case step.protect:
-		protected := facts.pod.DeepCopy()
-		runnerpod.Protect(protected)
-		return r.Store.Patch(ctx, protected, client.MergeFrom(facts.pod))
+	case step.change != nil:
+		changed := facts.pod.DeepCopy()
+		step.change(changed)
+		return r.Store.Patch(ctx, changed, client.MergeFrom(facts.pod))
 	}
 	return nil
 }

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,10 +22,11 @@ import (
 // Runs that have a pod to themselves.
 var startScenarios = []scenario{
 	{"new-pod", 40, func(ctx context.Context, b *bench) ([]comparison, error) {
-		return newPod(ctx, b, "echo, new pod", fasterBy(4), busybox)
+		return newPod(ctx, b, "echo, new pod", fasterBy(4), busybox, nil)
 	}},
+	{"workload", 15, fromWorkload},
 	{"large-image", 7, func(ctx context.Context, b *bench) ([]comparison, error) {
-		return newPod(ctx, b, "echo, new pod with 500 MB in /workspace", target{}, images.Large)
+		return newPod(ctx, b, "echo, new pod with 500 MB in /workspace", target{}, images.Large, nil)
 	}},
 	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return warmPods(ctx, b, "echo, unused warm pod", 1, fasterBy(2.5))
@@ -33,7 +36,20 @@ var startScenarios = []scenario{
 	}},
 }
 
-func newPod(ctx context.Context, b *bench, work string, goal target, image string) ([]comparison, error) {
+func fromWorkload(ctx context.Context, b *bench) ([]comparison, error) {
+	labels := map[string]string{v1alpha1.UsableLabel: "true"}
+	app := &appsv1.Deployment{ObjectMeta: b.newMeta("app"), Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32), Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: podSpec(busybox, echo).Containers}},
+	}}
+	app.Labels = labels
+	if err := b.objects.Create(ctx, app); err != nil {
+		return nil, err
+	}
+	return newPod(ctx, b, "echo, from a Deployment", fasterBy(2), busybox, &v1alpha1.Workload{Kind: v1alpha1.KindDeployment, Name: v1alpha1.ObjectName(app.Name)})
+}
+
+func newPod(ctx context.Context, b *bench, work string, goal target, image string, workload *v1alpha1.Workload) ([]comparison, error) {
 	plain, err := b.newPlainClient(ctx)
 	if err != nil {
 		return nil, err
@@ -51,6 +67,9 @@ func newPod(ctx context.Context, b *bench, work string, goal target, image strin
 		return err
 	}
 	spec := v1alpha1.CommandRunSpec{Runner: v1alpha1.Runner{Image: image}, Command: echo}
+	if workload != nil {
+		spec.Image, spec.Workload = "", workload
+	}
 	return b.compare(ctx, work, goal,
 		timed(plainName, plain.prints(spec, echoed)).then(space),
 		timed("Job + logs", func(ctx context.Context) error { return b.echoInJob(ctx, jobs, image) }).then(space))

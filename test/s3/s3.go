@@ -19,8 +19,6 @@ import (
 
 const (
 	image = "localhost/seaweedfs:1"
-	// SecretKey is the server's one credential.
-	SecretKey = "s3-secret-for-the-manager-alone" //nolint:gosec // A test's own.
 )
 
 // Server has the bucket "runs", whose objects outlast Stop.
@@ -38,7 +36,7 @@ func Start(cluster *kit.Cluster) *Server {
 	Expect(err).NotTo(HaveOccurred(), "hack/tools.sh weed installs it")
 	Expect(images.Derive(image, kit.Debian, v1.Config{Env: []string{"PATH=/usr/bin"}}, images.Entry{Path: "/usr/bin/weed", Content: string(weed), Mode: 0o755})).To(Succeed())
 	s := &Server{ns: cluster.NewNamespace()}
-	keys := map[string]string{"AWS_ACCESS_KEY_ID": "manager", "AWS_SECRET_ACCESS_KEY": SecretKey}
+	keys := map[string]string{"AWS_ACCESS_KEY_ID": "manager", "AWS_SECRET_ACCESS_KEY": "manager-only"}
 	s.credentials = kit.Add(cluster.Manager().Namespace, &corev1.Secret{StringData: keys})
 	DeferCleanup(func() { cluster.Manager().Remove(s.credentials) })
 	kit.Add(s.ns, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "keys"}, StringData: keys})

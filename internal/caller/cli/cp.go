@@ -60,7 +60,7 @@ func newCp(env *environment) *cobra.Command {
 		Short: "Copy files and directories to or from a workspace, or from a run's artifacts",
 		Long: "Copy files and directories to or from a workspace, as `cp -r` would, with their times. One side is WORKSPACE:PATH,\n" +
 			"where a relative path starts in the workspace's directory and ~ is its home. The other is local, or - for a standard stream.\n" +
-			"A source can also be run/RUN:PATH, for an artifact or something in it, or run/RUN: for all of them.",
+			"A source can also be run/RUN:PATH, for an artifact or something in it, or run/RUN: for all of them at their paths.",
 		Example: `  kubectl cmdrun cp ./project notes.txt dev:
   kubectl cmdrun cp dev:project/report.html .
   kubectl cmdrun cp run/nightly:coverage .`,
@@ -77,19 +77,16 @@ func newCp(env *environment) *cobra.Command {
 
 // copyAll goes on after a source that fails, as cp does.
 func (e *environment) copyAll(ctx context.Context, sources []string, target location, runAs v1alpha1.RunAs) error {
+	if err := checkSources(sources, target, runAs); err != nil {
+		return err
+	}
 	runs, err := e.cluster.client()
-	if err == nil {
-		sources, err = e.expandRuns(ctx, runs, sources, &target)
-	}
-	if err == nil {
-		err = checkSources(sources, target, runAs)
-	}
 	if err != nil {
 		return err
 	}
 	// Several go into a directory.
-	if len(sources) > 1 {
-		target = target.asDirectory()
+	if len(sources) > 1 && target.path != "" {
+		target.path = strings.TrimSuffix(target.path, "/") + "/"
 	}
 	var failures []error
 	for _, argument := range sources {
@@ -98,36 +95,6 @@ func (e *environment) copyAll(ctx context.Context, sources []string, target loca
 		}
 	}
 	return errors.Join(failures...)
-}
-
-func (l location) asDirectory() location {
-	if l.path != "" && l != (location{path: "-"}) {
-		l.path = strings.TrimSuffix(l.path, "/") + "/"
-	}
-	return l
-}
-
-// expandRuns puts a run's artifacts in the place of run/NAME: and makes the target a directory for them.
-func (e *environment) expandRuns(ctx context.Context, runs *client.Client, sources []string, target *location) (expanded []string, _ error) {
-	for _, argument := range sources {
-		source := parseLocation(argument)
-		if source.run == "" || source.path != "" {
-			expanded = append(expanded, argument)
-			continue
-		}
-		run, err := runs.Get(ctx, source.run)
-		if err != nil {
-			return nil, err
-		}
-		if len(run.Spec.Artifacts) == 0 {
-			return nil, fmt.Errorf("run %s has no artifacts: name them with --artifact when you start a run", run.Name)
-		}
-		for _, artifact := range run.Spec.Artifacts {
-			expanded = append(expanded, argument+artifact)
-		}
-		*target = target.asDirectory()
-	}
-	return expanded, nil
 }
 
 func checkSources(sources []string, target location, runAs v1alpha1.RunAs) error {
@@ -152,27 +119,31 @@ func checkSources(sources []string, target location, runAs v1alpha1.RunAs) error
 	return nil
 }
 
-func (e *environment) copy(ctx context.Context, runs *client.Client, runAs v1alpha1.RunAs, source, target location) (err error) {
+func (e *environment) copy(ctx context.Context, runs *client.Client, runAs v1alpha1.RunAs, source, target location) error {
+	if source.run != "" && source.path == "" {
+		return e.copyArtifacts(ctx, runs, source.run, target.path)
+	}
 	workspace, waiting := source.workspace+target.workspace, "Waiting for run "+source.run
 	if workspace != "" {
 		waiting = "Waiting for workspace " + workspace
 	}
-	bar := newProgressBar(e.ErrOut, waiting)
-	notify := func(notice string) { notifyTo(bar.above(e.ErrOut), notice) }
-	files := runs.Files(workspace).As(runAs).WithProgress(bar.add).WithNotices(notify)
-	job := transfer{environment: e, files: files, bar: bar}
-	if source.run != "" {
-		job.files = runs.Artifacts(source.run).WithProgress(bar.add).WithNotices(notify)
+	job := transfer{environment: e, bar: newProgressBar(e.ErrOut, waiting)}
+	files := runs.Files(workspace).As(runAs).WithProgress(job.bar.add).WithNotices(job.notice)
+	if job.files = files; source.run != "" {
+		job.files = runs.Artifacts(source.run).WithProgress(job.bar.add).WithNotices(job.notice)
 	}
-	var skipped []string
 	if source.isLocal() {
-		skipped, err = job.upload(ctx, files, source.path, target.path)
-	} else {
-		skipped, err = job.download(ctx, source.path, target.path)
+		return job.finish(job.upload(ctx, files, source.path, target.path))
 	}
-	bar.close()
+	return job.finish(job.download(ctx, source.path, target.path))
+}
+
+func (t transfer) notice(text string) { notifyTo(t.bar.above(t.ErrOut), text) }
+
+func (t transfer) finish(skipped []string, err error) error {
+	t.bar.close()
 	for _, name := range skipped {
-		e.notify("left out %q, which is a FIFO, a socket or a device", name)
+		t.notify("left out %q, which is a FIFO, a socket or a device", name)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// seconds is a flag that takes 90 or 1m30s.
+// seconds is a flag that takes 90, 1m30s or 7d.
 type seconds struct {
 	value int32
 	given bool
@@ -21,9 +21,12 @@ func (s *seconds) Set(text string) error {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
+		text = fmt.Sprint(24*days, "h")
+	}
 	duration, err := time.ParseDuration(text)
 	if err != nil || duration < 0 || duration%time.Second != 0 {
-		return errors.New("use whole seconds, such as 90, 90s or 1h30m")
+		return errors.New("use whole seconds, such as 90, 90s, 1h30m or 7d")
 	}
 	if duration.Seconds() > math.MaxInt32 {
 		return errors.New("that is too long")

@@ -71,7 +71,7 @@ var _ = Describe("list", func() {
 		},
 		Entry(nil, "--failed", "b"), Entry(nil, "--verdict pending", "c"), Entry(nil, "-w dev", "b"), Entry(nil, "--pool python", "c"),
 		Entry(nil, "--from deployments.apps/shop", "a"), Entry(nil, "--by bob", "b"), Entry(nil, "-l team!=x", "a", "c"),
-		Entry(nil, "--since 1h", "a", "b", "c"), Entry(nil, "--failed --pool python"),
+		Entry(nil, "--since 7d", "a", "b", "c"), Entry(nil, "--failed --pool python"),
 	)
 })
 
@@ -132,7 +132,10 @@ var _ = Describe("workspace", func() {
 			HaveField("Workload.Name", BeEquivalentTo("shop")), HaveField("Storage", Not(BeNil())), HaveField("KeepPaths", ConsistOf("/opt")),
 			HaveField("Env", HaveLen(1)), HaveField("SuspendAfterIdleSeconds", int32(60)))))))
 		Expect(plugin().run("workspace", "create", "dev", "--image", "a")).To(failWith("already exists"))
-		Expect(plugin().run("workspace", "delete", "absent", "cmdws/dev")).To(And(failWith(`"absent" not found`), HaveField("Stdout", "dev deleted\n")))
+		store(`{metadata: {name: a}, spec: {workspaceName: dev, command: [x]}, status: {verdict: Completed,
+  conditions: [{type: Archived, status: Unknown, reason: StoreFailing, message: "", lastTransitionTime: "2027-01-01T00:00:00Z"}]}}`)
+		Expect(plugin().run("workspace", "delete", "dev")).To(failWith("run a has output or artifacts that the archive does not have yet"))
+		Expect(plugin().run("workspace", "delete", "--force", "absent", "cmdws/dev")).To(And(failWith(`"absent" not found`), HaveField("Stdout", "dev deleted\n")))
 		Expect(stage.Workspaces()).To(BeEmpty())
 	})
 })

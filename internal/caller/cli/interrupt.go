@@ -7,7 +7,11 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// sameInterrupt is how long further signals count as the first. GNU timeout sends one to its child, and one to the group.
+const sameInterrupt = 200 * time.Millisecond
 
 // UntilSignal returns a context that the first interrupt ends. A second one ends the process.
 func UntilSignal() context.Context {
@@ -23,8 +27,9 @@ func UntilSignal() context.Context {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		number, _ := (<-received).(syscall.Signal)
-		signal.Stop(received)
 		cancel(exitFor(number))
+		time.Sleep(sameInterrupt)
+		signal.Stop(received)
 	}()
 	return ctx
 }

@@ -47,7 +47,7 @@ func (l *launch) addFlags(command *cobra.Command) {
 	l.format.addFlag(command, "Print the run in this format instead of its output")
 }
 
-func (l *launch) check(spec v1alpha1.CommandRunSpec) error {
+func (l *launch) checkFormat(spec v1alpha1.CommandRunSpec) error {
 	if l.stays() && l.format != "" && (spec.Input == v1alpha1.InputTerminal || spec.Output.IsUnmasked()) {
 		return errors.New("--output prints the stored run in place of the live output, so it goes with neither --tty nor --no-mask")
 	}

@@ -25,7 +25,7 @@ func newRerun(env *environment) *cobra.Command {
 		Use:   "rerun RUN",
 		Short: "Start a copy of a run, and stay with it as run does",
 		Long: "Start a copy of a run, and stay with it as run does. The copy has the same spec and labels, and uses\n" +
-			"its template, workload and Secrets as they are now. Piped input was never stored, so pipe it again.",
+			"its template, workload and Secrets as they are now. Streamed input was not stored, so pipe it again.",
 		Example:           "  kubectl cmdrun rerun shop-migrate-4f1c --timeout 30m",
 		Args:              exactly(1, "the name of a run"),
 		ValidArgsFunction: env.cluster.completeNames(ownAPI, "commandruns"),
@@ -65,7 +65,7 @@ func (v *rerunVerb) run(command *cobra.Command, arguments []string) error {
 	maps.DeleteFunc(labels, func(key, _ string) bool { return toolLabels.MatchString(key) })
 	maps.Copy(labels, v.labels)
 	v.labels, v.annotations = labels, map[string]string{v1alpha1.RerunOfAnnotation: original.Name}
-	if err := v.check(spec); err != nil {
+	if err := v.checkFormat(spec); err != nil {
 		return err
 	}
 	return v.start(command, spec)

@@ -34,7 +34,7 @@ func newRun(env *environment) *cobra.Command {
 func (v *runVerb) run(command *cobra.Command, argv []string) error {
 	spec, err := v.spec(command, argv)
 	if err == nil {
-		err = v.launch.check(spec)
+		err = v.checkFormat(spec)
 	}
 	if err == nil && v.scriptFile != "" {
 		spec.Script, err = v.readScript(command.Context(), v.scriptFile)

@@ -32,8 +32,9 @@ func printable(text string) string {
 	return safe.String()
 }
 
-// statusLine is one line on a terminal that leaves no trace. Elsewhere it shows nothing.
+// statusLine is one line on a terminal that leaves no trace. Elsewhere it shows only a run's long wait, once.
 type statusLine struct {
+	errOut   io.Writer
 	terminal *os.File
 
 	mutex    sync.Mutex
@@ -46,13 +47,24 @@ type statusLine struct {
 }
 
 func newStatusLine(errOut io.Writer) *statusLine {
-	line := &statusLine{}
+	line := &statusLine{errOut: errOut}
+	line.mutex.Lock()
+	defer line.mutex.Unlock()
 	if file, _ := errOut.(*os.File); ifTerminal(file) != nil {
-		line.mutex.Lock()
-		defer line.mutex.Unlock()
 		line.terminal, line.redraw = file, time.AfterFunc(redrawInterval, line.draw)
 	}
 	return line
+}
+
+// longWait is when a wait begins to look like a hang.
+const longWait = 20 * time.Second
+
+func (l *statusLine) printOnce() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if !l.closed && l.describe != nil {
+		notifyTo(l.errOut, l.describe())
+	}
 }
 
 // track shows what describe returns from now on, or nothing for nil.
@@ -67,6 +79,9 @@ func (l *statusLine) show(text string) { l.track(func() string { return text }) 
 // showingPending shows what a run waits for until it starts.
 func (l *statusLine) showingPending() client.Option {
 	began := time.Now()
+	if l.terminal == nil {
+		time.AfterFunc(longWait, l.printOnce)
+	}
 	return client.OnUpdate(func(run *v1alpha1.CommandRun) {
 		verdict := run.Verdict()
 		switch {

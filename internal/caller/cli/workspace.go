@@ -8,16 +8,19 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
+	"github.com/commandrun/commandrun/internal/backoff"
 )
 
 func newWorkspace(env *environment) *cobra.Command {
 	command := &cobra.Command{
-		Use: "workspace", Short: "Create and delete workspaces", Args: exactly(0, "create or delete"),
+		Use: "workspace", Short: "Create and delete workspaces", Args: exactly(0, "create or delete; kubectl get cmdws lists them"),
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(newWorkspaceCreate(env), newWorkspaceDelete(env))
@@ -140,8 +143,26 @@ func (v *workspaceCreateVerb) await(ctx context.Context, runs *client.Client, na
 	}
 }
 
+// awaitUploads waits for what the workspace's pod alone has. Whoever may not list runs is not held up.
+func awaitUploads(ctx context.Context, runs *client.Client, workspace string) error {
+	const pause = 200 * time.Millisecond
+	for run, err := range runs.List(ctx, client.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.workspaceName", workspace).String()}) {
+		for ; err == nil && run.AwaitsArchive(); run, err = runs.Get(ctx, run.Name) {
+			if meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionArchived).Reason == v1alpha1.ReasonStoreFailing {
+				return fmt.Errorf("run %s has output or artifacts that the archive does not have yet, because its store fails: "+
+					"wait for that, or delete workspace %s with --force and lose them", run.Name, workspace)
+			}
+			if err := backoff.Sleep(ctx, pause); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func newWorkspaceDelete(env *environment) *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	command := &cobra.Command{
 		Use:               "delete NAME...",
 		Short:             "Delete workspaces with their files, and end their runs",
 		Args:              cobra.MinimumNArgs(1),
@@ -154,7 +175,7 @@ func newWorkspaceDelete(env *environment) *cobra.Command {
 			var failures []error
 			for _, argument := range arguments {
 				name := withoutKind(argument, "commandworkspace", "cmdws")
-				if err = runs.DeleteWorkspace(command.Context(), name); err == nil {
+				if err = deleteWorkspace(command.Context(), runs, name, force); err == nil {
 					_, err = fmt.Fprintln(env.Out, name, "deleted")
 				}
 				failures = append(failures, err)
@@ -162,4 +183,15 @@ func newWorkspaceDelete(env *environment) *cobra.Command {
 			return errors.Join(failures...)
 		},
 	}
+	command.Flags().BoolVar(&force, "force", false, "Do not wait for the archive to take its runs' output and artifacts")
+	return command
+}
+
+func deleteWorkspace(ctx context.Context, runs *client.Client, name string, force bool) error {
+	if !force {
+		if err := awaitUploads(ctx, runs, name); err != nil {
+			return err
+		}
+	}
+	return runs.DeleteWorkspace(ctx, name)
 }

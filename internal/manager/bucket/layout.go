@@ -56,3 +56,8 @@ func (b *Bucket) EachLocation(ctx context.Context, visit func(location string)) 
 		return nil
 	})
 }
+
+// Check finds out cheaply whether the store answers.
+func (b *Bucket) Check(ctx context.Context) error {
+	return b.each(ctx, b.installation+"/-/", func(context.Context, *blob.Bucket, string) error { return nil })
+}

@@ -27,8 +27,9 @@ import (
 const (
 	// RestoredLabel is on objects that Velero has restored, without their status.
 	RestoredLabel = "velero.io/restore-name"
-	// MaxValueBytes is the longest annotation that the cache keeps. Of a longer one it keeps the end.
-	MaxValueBytes = 8 << 10
+	// MaxValueBytes is the longest of a workspace's own annotations that the cache keeps, and maxOtherBytes
+	// the longest of any other. Of a longer one it keeps the end.
+	MaxValueBytes, maxOtherBytes = 8 << 10, 256
 	// pageSize bounds what one list request brings into memory.
 	pageSize = 25
 )
@@ -87,13 +88,20 @@ func shrinkMetadata(metadata *metav1.ObjectMeta, annotations ...string) {
 				if kept == nil {
 					kept = map[string]string{}
 				}
-				kept[key] = strings.Clone(value[max(0, len(value)-MaxValueBytes):])
+				kept[key] = strings.Clone(keptOf(key, value))
 			}
 		}
 		return kept
 	}
 	metadata.Labels, metadata.Annotations = only(metadata.Labels, RestoredLabel, v1alpha1.UsableLabel), only(metadata.Annotations, annotations...)
 	metadata.ManagedFields, metadata.Finalizers, metadata.OwnerReferences = nil, nil, nil
+}
+
+func keptOf(key, value string) string {
+	if key == v1alpha1.MaskedSecretsAnnotation || key == v1alpha1.ResumeAnnotation {
+		return value[max(0, len(value)-MaxValueBytes):]
+	}
+	return value[max(0, len(value)-maxOtherBytes):]
 }
 
 // newInformer lists in pages, shrinking each. Where the API server cannot stream the first list, an

@@ -49,7 +49,7 @@ func RequireUsable(kind string, object client.Object) error {
 // RequireRelease waits for a named object to be of the release that its user asks for, if that asks for one.
 func RequireRelease(user client.Object, kind string, named client.Object) error {
 	wanted, has := user.GetAnnotations()[v1alpha1.ReleaseAnnotation], named.GetAnnotations()[v1alpha1.ReleaseAnnotation]
-	if wanted == "" || wanted == has {
+	if wanted == "" || keptOf(v1alpha1.ReleaseAnnotation, wanted) == keptOf(v1alpha1.ReleaseAnnotation, has) {
 		return nil
 	}
 	return obstacle.Waiting(fmt.Sprintf("waiting for the %s %q to have the annotation %s=%.100q: it has %.100q",

@@ -107,13 +107,13 @@ func (r *Run) shrinkResult() {
 	}
 	r.Truncated = meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionTruncated)
 	r.summarizeArchive()
-	verdict, awaitsArchive := r.Verdict(), r.AwaitsArchive()
+	verdict, archiving := r.Verdict(), meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionArchived)
 	r.Status = v1alpha1.CommandRunStatus{
 		ObservedGeneration: status.ObservedGeneration, Verdict: status.Verdict, PodName: status.PodName, PodUID: status.PodUID,
 		Conditions: []metav1.Condition{{Type: v1alpha1.ConditionFinished, Status: metav1.ConditionTrue, Reason: verdict.Reason, LastTransitionTime: verdict.LastTransitionTime}},
 	}
-	if awaitsArchive {
-		r.Status.Conditions = append(r.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionArchived, Status: metav1.ConditionUnknown})
+	if archiving != nil && archiving.Status == metav1.ConditionUnknown {
+		r.Status.Conditions = append(r.Status.Conditions, metav1.Condition{Type: archiving.Type, Status: archiving.Status, Reason: archiving.Reason})
 	}
 	r.Spec = v1alpha1.CommandRunSpec{
 		PoolName: r.Spec.PoolName, WorkspaceName: r.Spec.WorkspaceName, Workload: r.Spec.Workload,

@@ -157,7 +157,7 @@ func unsuitable(template *corev1.PodTemplateSpec, withStorage bool) string {
 }
 
 func mark(pod *corev1.Pod, request Request) {
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, "app.kubernetes.io/managed-by", "commandrun")
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, managedByLabel, "commandrun")
 	pod.Labels[NetworkLabel] = string(request.network())
 	// By name, because an injector may put its own container first.
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, containerAnnotation, pod.Spec.Containers[0].Name)
@@ -166,9 +166,7 @@ func mark(pod *corev1.Pod, request Request) {
 	if request.Source == nil {
 		return
 	}
-	pod.Annotations[sourceAnnotation] = request.Source.digest()
-	// It may have the labels of a Service, which sends its traffic to ready pods.
-	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: neverReadyGate}}
+	request.Source.mark(pod)
 	for _, bypassedPorts := range []string{"traffic.sidecar.istio.io/excludeInboundPorts", "config.linkerd.io/skip-inbound-ports"} {
 		pod.Annotations[bypassedPorts] = strings.TrimPrefix(pod.Annotations[bypassedPorts]+","+strconv.Itoa(podlayout.Port), ",")
 	}

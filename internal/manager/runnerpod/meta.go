@@ -30,7 +30,9 @@ const (
 	rootAnnotation       = "commandrun.dev/root"
 	revisionAnnotation   = "commandrun.dev/revision"
 	sourceAnnotation     = "commandrun.dev/source"
+	borrowedAnnotation   = "commandrun.dev/borrowed-labels"
 
+	managedByLabel             = "app.kubernetes.io/managed-by"
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 	// neverReadyGate is a condition that nothing sets.
 	neverReadyGate = "commandrun.dev/never-ready"

@@ -8,7 +8,7 @@ import (
 )
 
 var readAnnotations = []string{
-	ownerNameAnnotation, ownerUIDAnnotation, containerAnnotation, managerKeyAnnotation, revisionAnnotation, sourceAnnotation, rootAnnotation,
+	ownerNameAnnotation, ownerUIDAnnotation, containerAnnotation, managerKeyAnnotation, revisionAnnotation, sourceAnnotation, borrowedAnnotation, rootAnnotation,
 	doNotDisruptAnnotation, safeToEvictAnnotation,
 }
 

@@ -52,6 +52,7 @@ func narrow(template *corev1.PodTemplateSpec, request Request) error {
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(volume corev1.Volume) bool { return !uses(kept, volume.Name) })
 	spec.ActiveDeadlineSeconds, spec.ShareProcessNamespace, spec.TopologySpreadConstraints = nil, nil, nil
 	narrowMetadata(&template.ObjectMeta, kept)
+	repointResourceFields(spec, kept)
 	if request.Runner.RunAs == "" && request.Runner.Image == "" {
 		metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.KeepPasswdAnnotation, "true")
 	}
@@ -67,7 +68,7 @@ func chooseContainer(template *corev1.PodTemplateSpec, request Request) (corev1.
 	asked := request.Workload.Container
 	index := slices.Index(names, cmp.Or(asked, template.Annotations[defaultContainerAnnotation]))
 	if len(names) == 0 || (index < 0 && asked != "") {
-		return corev1.Container{}, obstacle.Refused(fmt.Sprintf("%s has no container %q: it has %s", request.Source, asked, strings.Join(names, ", ")))
+		return corev1.Container{}, obstacle.Refused(fmt.Sprintf("%s has no container %q to run in: it has %s, and a sidecar cannot be chosen", request.Source, asked, strings.Join(names, ", ")))
 	}
 	return template.Spec.Containers[max(index, 0)], nil
 }
@@ -84,8 +85,37 @@ func narrowMetadata(metadata *metav1.ObjectMeta, kept []corev1.Container) {
 	// The API server rejects a profile for a container that the pod lacks.
 	maps.DeleteFunc(metadata.Annotations, func(key, _ string) bool {
 		name, isProfile := strings.CutPrefix(key, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
-		return isProfile && !slices.ContainsFunc(kept, func(container corev1.Container) bool { return container.Name == name })
+		return isProfile && !includes(kept, name)
 	})
+}
+
+func includes(containers []corev1.Container, name string) bool {
+	return slices.ContainsFunc(containers, func(container corev1.Container) bool { return container.Name == name })
+}
+
+// repointResourceFields gives the commands' own resources to whatever asks for those of a dropped container. The
+// kubelet would not start the pod otherwise.
+func repointResourceFields(spec *corev1.PodSpec, kept []corev1.Container) {
+	var fields []*corev1.ResourceFieldSelector
+	for _, container := range kept {
+		for _, variable := range container.Env {
+			fields = append(fields, ptr.Deref(variable.ValueFrom, corev1.EnvVarSource{}).ResourceFieldRef)
+		}
+	}
+	for _, volume := range spec.Volumes {
+		files := ptr.Deref(volume.DownwardAPI, corev1.DownwardAPIVolumeSource{}).Items
+		for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			files = append(files, ptr.Deref(source.DownwardAPI, corev1.DownwardAPIProjection{}).Items...)
+		}
+		for _, file := range files {
+			fields = append(fields, file.ResourceFieldRef)
+		}
+	}
+	for _, field := range fields {
+		if field != nil && field.ContainerName != "" && !includes(kept, field.ContainerName) {
+			field.ContainerName = spec.Containers[0].Name
+		}
+	}
 }
 
 // preferOwnNodes is for a claim that only one node can mount at a time.

@@ -28,6 +28,7 @@ spec:
     - {name: worker, image: worker, volumeMounts: [{name: data, mountPath: /data}]}
     - name: web
       image: web
+      env: [{name: MEMORY, valueFrom: {resourceFieldRef: {containerName: worker, resource: limits.memory}}}]
       ports: [{containerPort: 80, hostPort: 80}]
       lifecycle: {preStop: {sleep: {seconds: 30}}}
       readinessProbe: {tcpSocket: {port: 80}}
@@ -52,6 +53,7 @@ spec:
 			ConsistOf(HaveField("PodAffinityTerm.LabelSelector.MatchLabels", map[string]string{"app": "shop"})))
 		Expect(pod.Labels).To(And(HaveKeyWithValue("app", "shop"), HaveKeyWithValue(runnerpod.NetworkLabel, "Cluster"), Not(HaveKey(MatchRegexp("controller-uid|job-name")))))
 		Expect(pod.Annotations).NotTo(HaveKey(ContainSubstring("apparmor")))
+		Expect(pod.Spec.Containers[0].Env[0].ValueFrom.ResourceFieldRef.ContainerName).To(Equal("web"))
 		Expect(pod.OwnerReferences).To(ConsistOf(HaveField("Controller", HaveValue(BeTrue()))))
 	})
 
@@ -67,6 +69,6 @@ spec:
 			Expect(runnerpod.Builder{}.Build(request)).Error().To(And(Satisfy(obstacle.IsRefused), MatchError(ContainSubstring(cause))))
 		},
 		Entry("a replica's own volume", "worker", `the StatefulSet "shop" mounts "data" from its volumeClaimTemplates`),
-		Entry("a container that it lacks", "absent", `no container "absent": it has worker, web`),
+		Entry("a container that it lacks", "absent", `no container "absent" to run in: it has worker, web`),
 	)
 })

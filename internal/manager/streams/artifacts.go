@@ -176,8 +176,13 @@ func (r *artifactReader) open(offset int64) (io.ReadCloser, error) {
 		}
 		r.awaitArchive(r.ctx, r.run)
 		latest, readErr := r.readWithoutOutput(r.ctx, client.ObjectKeyFromObject(r.run), r.run.UID)
-		if readErr != nil || latest.AwaitsArchive() {
-			return nil, fmt.Errorf("the artifact is not in the archive yet, and its pod does not give it: %s", errors.Join(err, readErr).Error())
+		switch {
+		case readErr != nil:
+			return nil, readErr
+		case latest.AwaitsArchive() && isAbsent(err):
+			return nil, newFailure(http.StatusFailedDependency, r.run.Name, "the artifact's pod no longer has it, and the archive's store fails: it is lost unless it had arrived there")
+		case latest.AwaitsArchive():
+			return nil, fmt.Errorf("the artifact is not in the archive yet, and its pod does not answer: %s", err.Error())
 		}
 		r.run = latest
 	}

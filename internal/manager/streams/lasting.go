@@ -15,6 +15,7 @@ import (
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/bucket"
 	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -29,7 +30,8 @@ func (b backend) openArchived(ctx context.Context, run *objects.Run, key string,
 		return nil, newFailure(http.StatusGone, run.Name, fmt.Sprintf("the archive lacks the object %s: it was deleted there, or archive.url has changed", key))
 	case errors.Is(err, bucket.ErrFailed):
 		log.FromContext(b.serving).Error(err, "Cannot read from the archive")
-		return nil, bucket.ErrFailed
+		// The store's own client has tried again already.
+		return nil, newFailure(http.StatusFailedDependency, run.Name, bucket.ErrFailed.Error()+": try again later")
 	}
 	return content, err
 }
@@ -38,7 +40,7 @@ func (b backend) openArchived(ctx context.Context, run *objects.Run, key string,
 func (b backend) awaitArchive(ctx context.Context, run *objects.Run) {
 	for since := time.Now(); time.Since(since) < agentPatience; {
 		cached, err := b.findRun(ctx, client.ObjectKeyFromObject(run), run.UID)
-		if err != nil || (cached.Finished() && !cached.AwaitsArchive()) || retries.Sleep(ctx, since) != nil {
+		if err != nil || (cached.Finished() && (!cached.AwaitsArchive() || verdict.KnowsStoreFails(&cached.CommandRun))) || retries.Sleep(ctx, since) != nil {
 			return
 		}
 	}

@@ -77,17 +77,12 @@ func (r *logReader) relay(ctx context.Context) (streamapi.FrameKind, error) {
 			return last, err
 		}
 		switch exhausted := time.Now().After(giveUpAt); {
-		case r.run.AwaitsArchive() && isAbsent(err) && !exhausted:
-			r.awaitArchive(ctx, r.run)
-			r.giveBack()
-			r.hasOutput, r.giveBack = false, func() {}
 		case r.run.Finished() && (isAbsent(err) || exhausted):
-			return r.fromStorage(ctx)
-		case exhausted && !r.cursor.Follow:
-			return 0, fmt.Errorf("the agent of run %s does not answer: %s", r.run.Name, err.Error())
-		}
-		if !r.run.Finished() && r.cursor.Follow {
+			return r.withoutAgent(ctx)
+		case r.cursor.Follow && !r.run.Finished():
 			giveUpAt = time.Now().Add(agentPatience)
+		case exhausted:
+			return 0, fmt.Errorf("the agent of run %s does not answer: %s", r.run.Name, err.Error())
 		}
 		if err := retries.Sleep(ctx, since); err != nil {
 			return 0, err
@@ -156,6 +151,19 @@ func (r *logReader) attempt(ctx context.Context) (streamapi.FrameKind, error) {
 		return r.fromStatus()
 	}
 	return last, err
+}
+
+// withoutAgent reads the run again if the archive may have taken it from its pod meanwhile.
+func (r *logReader) withoutAgent(ctx context.Context) (streamapi.FrameKind, error) {
+	if r.run.AwaitsArchive() {
+		r.awaitArchive(ctx, r.run)
+		r.giveBack()
+		r.hasOutput, r.giveBack = false, func() {}
+		if err := r.refresh(ctx); err != nil {
+			return 0, err
+		}
+	}
+	return r.fromStorage(ctx)
 }
 
 func (r *logReader) fromStorage(ctx context.Context) (streamapi.FrameKind, error) {

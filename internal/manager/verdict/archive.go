@@ -26,7 +26,7 @@ func recordArtifacts(status *v1alpha1.CommandRunStatus, paths []string, reported
 	// A later one cannot be written as JSON.
 	const lastSecond = 253402300799
 	for index, path := range paths {
-		artifact := v1alpha1.Artifact{Path: path, Problem: "the pod's agent was lost before it could copy it"}
+		artifact := v1alpha1.Artifact{Path: path, Problem: "nobody saw the command's end, at which it would have been copied"}
 		if index < len(reported) {
 			found := reported[index]
 			if artifact.Problem = conditions.OneLine(found.GetProblem(), maxTextBytes); artifact.Problem == "" {
@@ -48,7 +48,7 @@ func lostArtifacts(status *v1alpha1.CommandRunStatus) string {
 	}
 	text := fmt.Sprintf("the artifact %q was not kept: %s", lost[0].Path, lost[0].Problem)
 	if len(lost) > 1 {
-		text += fmt.Sprintf("; status.artifacts names %d more", len(lost)-1)
+		text += fmt.Sprintf("; %d more were not kept either: see status.artifacts", len(lost)-1)
 	}
 	return text
 }
@@ -88,14 +88,17 @@ func EndArchiving(run *v1alpha1.CommandRun, cause string, now time.Time) {
 	replace(run, archived(run, statuslog.Uncertainty(run), cmp.Or(cause, bounds)), now)
 }
 
-// NoteStoreFailure says why a run is still waiting for the archive, and reports whether that is new.
-func NoteStoreFailure(run *v1alpha1.CommandRun, now time.Time) bool {
-	isNew := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionArchived).Reason != v1alpha1.ReasonStoreFailing
+// KnowsStoreFails reports whether a run that awaits the archive has had NoteStoreFailure.
+func KnowsStoreFails(run *v1alpha1.CommandRun) bool {
+	return meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionArchived).Reason == v1alpha1.ReasonStoreFailing
+}
+
+// NoteStoreFailure says why a run is still waiting for the archive.
+func NoteStoreFailure(run *v1alpha1.CommandRun, now time.Time) {
 	replace(run, metav1.Condition{
 		Type: v1alpha1.ConditionArchived, Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonStoreFailing,
-		Message: "the archive's store fails, so the pod keeps the output and the artifacts meanwhile; the manager's log has the cause",
+		Message: "the archive's store fails, so the output and the artifacts can be read only while their pod lasts; the manager's log has the cause",
 	}, now)
-	return isNew
 }
 
 // MoveOutput leaves an excerpt of each long stream that the archive has whole.

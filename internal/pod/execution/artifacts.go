@@ -21,7 +21,7 @@ const maxProblemBytes = 256
 const copyPatience = 50 * time.Second
 
 var (
-	errTooLarge = errors.New("a run's artifacts may hold only the chart's archive.maxBytes together")
+	errTooLarge = errors.New("it is too large")
 	errNoRoom   = errors.New("the pod keeps at most a quarter of its disk limit for the archive: raise resources.limits.ephemeral-storage")
 	errTooSlow  = fmt.Errorf("copying the run's artifacts took over %v: keep fewer files", copyPatience)
 )
@@ -57,6 +57,9 @@ func (e *Execution) keepArtifacts(ending *agentapi.Ending) {
 		kept, notice, err := e.copyArtifact(path, &artifactWriter{to: to, left: left, deadline: deadline})
 		if err != nil {
 			to.Close()
+			if errors.Is(err, errTooLarge) {
+				err = fmt.Errorf("%w: a run's artifacts may hold %d bytes together, by the chart's archive.maxBytes", err, e.order.GetArchiveBytes())
+			}
 			kept = &agentapi.Artifact{Problem: e.host.redact(describeLoss(path, err), maxProblemBytes)}
 		} else if notice != "" {
 			ending.Notices = append(ending.Notices, e.host.redact(fmt.Sprintf("in the artifact %q: %s", path, notice), maxProblemBytes))

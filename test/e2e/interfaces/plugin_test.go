@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -43,6 +44,9 @@ var _ = Describe("The plugin", func() {
 		running := start(script("echo started; sleep 300", "--name", "interrupted"))
 		Eventually(running).Should(gbytes.Say("started"))
 		Eventually(func() string { return finish(plugin("ps", "interrupted"), 0) }).Should(ContainSubstring("sleep 300"))
+		// Twice, as GNU timeout sends it.
+		running.Interrupt()
+		time.Sleep(time.Millisecond)
 		Eventually(running.Interrupt()).Should(gexec.Exit(130))
 		Expect(running.Err).To(gbytes.Say("interrupted: Canceled"))
 	})

@@ -4,6 +4,7 @@ package lifecycle_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -73,6 +74,9 @@ var _ = Describe("An archive on S3", Ordered, Label("archive"), func() {
 		Eventually(kit.Latest(ns, run)).Should(kit.HaveCondition(v1alpha1.ConditionArchived, v1alpha1.ReasonStoreFailing))
 		Expect(kit.Program("kubectl", "get", "--namespace", ns.Name, "pod", run.Status.PodName, "--output", "yaml")).NotTo(MatchRegexp("AWS_|s3:"))
 		Expect(kit.Program("kubectl-cmdrun", "doctor", "--namespace", ns.Name)).To(MatchRegexp(`limited +archive`))
+		Expect(kit.Program("kubectl-cmdrun", "logs", "--namespace", ns.Name, first.Name, "--stream", "stderr")).To(Equal(first.Status.Stderr.Text))
+		_, err := kit.Program("kubectl-cmdrun", "logs", "--namespace", ns.Name, first.Name)
+		Expect(err).To(MatchError(ContainSubstring("the archive's store fails")))
 		restartManagers(func() { ns.Remove(first) })
 		store.Resume()
 		awaitUpload(run)
@@ -86,17 +90,22 @@ var _ = Describe("An archive on S3", Ordered, Label("archive"), func() {
 	It("keeps another user's artifacts, and those of a pod that is being deleted", func() {
 		rooted, target := cluster.NewNamespace(v1alpha1.AllowRootLabel+"=true"), GinkgoT().TempDir()
 		workspace := rooted.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Debian, RunAs: v1alpha1.RunAsRoot}})
+		Expect(rooted.Run(kit.In(workspace, "umask 077; echo private >/tmp/roots"))).To(kit.Print(""))
 		spec := kit.In(workspace, "seq 100000 >/tmp/own")
-		spec.RunAs, spec.Artifacts = "nobody", []string{"/tmp/own", "/etc/shadow"}
+		spec.RunAs, spec.Artifacts = "nobody", []string{"/tmp/own", "/tmp/roots"}
 		Expect(rooted.Run(spec).Status.Artifacts).To(HaveExactElements(HaveField("Bytes", int64(588895)), HaveField("Problem", "permission denied")))
 
-		spec = kit.In(workspace, "echo so far >report; sleep 300")
-		spec.Artifacts, spec.TimeoutSeconds = []string{"report"}, 300
+		spec = kit.In(workspace, "mkdir a b; echo a >a/report; echo b >b/report; echo so far >report; sleep 300")
+		spec.Artifacts, spec.TimeoutSeconds = []string{"report", "./report", "a/report", "/workspace/b"}, 300
 		cut := rooted.Start(spec)
 		Expect(rooted.Run(kit.In(workspace, "until [ -s report ]; do sleep 0.1; done"))).To(kit.Print(""))
 		rooted.Remove(workspace)
 		Eventually(kit.Latest(rooted, cut)).Should(kit.HaveCondition(v1alpha1.ConditionArchived, v1alpha1.ReasonUploaded))
 		Expect(kit.Program("kubectl-cmdrun", "--namespace", rooted.Name, "cp", "run/"+cut.Name+":", target)).To(BeEmpty())
-		Expect(os.ReadFile(target + "/report")).To(BeEquivalentTo("so far\n"))
+		for path, want := range map[string]string{"report": "so far\n", "a/report": "a\n", "workspace/b/report": "b\n"} {
+			Expect(os.ReadFile(target + "/" + path)).To(BeEquivalentTo(want))
+		}
+		Expect(errors.Join(os.RemoveAll(target+"/a"), os.Symlink(target+"/workspace/b", target+"/a"))).To(Succeed())
+		Expect(kit.Program("kubectl-cmdrun", "--namespace", rooted.Name, "cp", "run/"+cut.Name+":", target)).Error().To(MatchError(ContainSubstring("is a link")))
 	})
 })
