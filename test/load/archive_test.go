@@ -81,7 +81,7 @@ var _ = It("The archive takes and serves large and small outputs", Label("transf
 	from := "kubectl-cmdrun cp run/" + small.Name
 	results.report("an artifact of 1 GiB, against kubectl exec", ratio{medianOf(counted(gibibyte, from+":large -")), execLarge})
 	results.report("one file of 3,000, against kubectl exec", ratio{medianOf(counted(5, from+":tree/2999 -")), viaExec(5, "cat /workspace/tree/2999")})
-	results.report("all 3,000, against kubectl cp", ratio{medianOf(counted(0, from+":tree ours")), medianOf(counted(0, "kubectl cp "+pod+":tree theirs"))})
+	results.report("all 3,000, against kubectl cp", ratio{medianOf(counted(0, from+":tree ours")), medianOf(counted(0, "kubectl cp "+pod+":tree theirs >/dev/null"))})
 	Expect(kit.Program("ls", target+"/ours")).To(WithTransform(strings.Fields, ContainElement(fmt.Sprint(files))))
 	results.boundMemory("after those", memory, maxManagerMiB)
 })
