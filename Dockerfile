@@ -1,5 +1,5 @@
 # `make image` builds the same image without Docker; keep it and hack/image in step with this file.
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -39,7 +39,7 @@ deploy-dev: ## Put the current code on that cluster, starting it if need be
 
 test: ## Run the unit and envtest suites; needs no root and no cluster
 	@[[ -n $${KUBEBUILDER_ASSETS:-} ]] || hack/tools.sh envtest
-	@hack/tools.sh python3 node
+	@hack/tools.sh node venv-test
 	PATH="$$PATH:$(CURDIR)/$(TOOLS)" KUBEBUILDER_ASSETS="$${KUBEBUILDER_ASSETS:-$(CURDIR)/$(TOOLS)/envtest}" \
 		go test $(TEST_FLAGS) -timeout 20m $(PACKAGES) $(ARGS)
 
@@ -53,7 +53,7 @@ fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine 
 E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
 e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
 	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc weed
-	@hack/tools.sh tmux
+	@hack/tools.sh tmux venv-suites node_modules
 	@hack/release.sh
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
 
@@ -73,15 +73,17 @@ scale: ## Connect the manager to 2,000 simulated agents, in envtest
 	$(MAKE) test PACKAGES=./test/scale TEST_FLAGS='-tags load -count 1 -v'
 
 bench: image ## Measure CommandRun beside its baselines; ARGS=-h lists the options
+	@hack/tools.sh venv-suites
 	GOOS=linux $(GO_BUILD) -o $(LINUX_BIN)/ ./test/bench
 	hack/cluster.sh with sh -c 'go run ./test/images/large && hack/cluster.sh exec "$$@"' - $(LINUX_BIN)/bench $(ARGS)
 
 verify: lint ## Lint everything, and check that generated files are current
-	@hack/tools.sh actionlint shellcheck helm kubectl ruff mypy
+	@hack/tools.sh actionlint shellcheck helm kubectl ruff venv-suites
 	go vet -tags $(TAGS) ./...
 	go mod tidy -diff
 	$(TOOLS)/ruff check --no-cache .
-	$(TOOLS)/mypy $$(git ls-files '*.py')
+	$(TOOLS)/ruff format --no-cache --check --quiet sdk test
+	$(TOOLS)/venv-suites/bin/mypy $$(git ls-files '*.py' ':!sdk/python/tests' ':!test')
 	@# depguard sees direct imports only.
 	deps=$$(GOOS=linux go list -deps ./cmd/agent); ! grep k8s.io <<<"$$deps"
 	hack/generate.sh --check

@@ -179,3 +179,23 @@ var _ = Describe("the chart", func() {
 		Entry(nil, "network.clusterCIDRs={198.51.100.0}", "clusterCIDRs"),
 	)
 })
+
+var _ = Describe("the MCP server", func() {
+	enabled := []string{"mcp.enabled=true", "mcp.namespace=agents", "mcp.args={--pool=python}"}
+
+	It("is off by default, and gets no rights", func() {
+		with := render(append(enabled, "mcp.tlsSecretName=tls")...)
+		Expect(render().ofKind("Deployment")).To(HaveLen(1))
+		Expect(with.ofKind("Deployment")).To(ContainElement(HaveField("Spec.Template.Spec.Containers",
+			ConsistOf(HaveField("Args", ContainElements("--namespace=agents", "--pool=python", "--tls-key-file=/etc/tls/tls.key"))))))
+		for _, kind := range []string{"RoleBinding", "ClusterRoleBinding"} {
+			Expect(with.ofKind(kind)).To(HaveLen(len(render().ofKind(kind))))
+		}
+	})
+
+	It("takes tokens in the clear only if told to", func() {
+		output, err := helmTemplate(enabled...)
+		Expect(err).To(HaveOccurred())
+		Expect(string(output)).To(ContainSubstring("mcp.tlsSecretName"))
+	})
+})

@@ -39,3 +39,8 @@ func (a Artifacts) Open(ctx context.Context, path string) (io.ReadCloser, error)
 func (a Artifacts) Download(ctx context.Context, path, local string) (skipped []string, err error) {
 	return a.files.Download(ctx, path, local)
 }
+
+// CopyTo copies a file or directory into a workspace, as Files.CopyTo does.
+func (a Artifacts) CopyTo(ctx context.Context, path string, target Files, targetPath string) (skipped []string, err error) {
+	return a.files.CopyTo(ctx, path, target, targetPath)
+}

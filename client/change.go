@@ -1,7 +1,10 @@
 package client
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -14,6 +17,29 @@ import (
 func (f Files) Append(ctx context.Context, path string, content io.Reader) error {
 	_, err := f.put(ctx, f.target(streamapi.FilesAppendPath, path), content)
 	return err
+}
+
+// Edit replaces a file of at most maxBytes with what change makes of its content. If the file is written
+// meanwhile, it starts again, so that edits made at the same time all last.
+func (f Files) Edit(ctx context.Context, path string, maxBytes int64, change func([]byte) ([]byte, error)) error {
+	for pace := (attempts{patience: requestPatience}); ; {
+		before, err := f.ReadRange(ctx, path, 0, maxBytes+1)
+		if err != nil {
+			return err
+		}
+		if int64(len(before)) > maxBytes {
+			return fmt.Errorf("%q has more than the %d bytes that can be edited this way", path, maxBytes)
+		}
+		to := f.target(streamapi.AgentFilesPath, path)
+		to.query.Set(streamapi.ParamIfSHA256, fmt.Sprintf("%x", sha256.Sum256(before)))
+		after, err := change(before)
+		if err != nil {
+			return err
+		}
+		if _, err = f.put(ctx, to, bytes.NewReader(after)); !hasCode(err, http.StatusPreconditionFailed) || !pace.wait(ctx) {
+			return err
+		}
+	}
 }
 
 // Mkdir makes a directory with its parents, and leaves one that exists as it is. A mode of 0 stands for 0755.

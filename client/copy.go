@@ -54,7 +54,7 @@ func (f Files) uploadDirectory(ctx context.Context, local, remote string, attrib
 		packed <- archive.Pack(root, writer, f.notify)
 		closeQuietly(writer)
 	}()
-	skipped, err := f.writeTar(ctx, remote, reader, attributes)
+	skipped, err := f.WithNotices(func(string) {}).writeTar(ctx, remote, reader, attributes)
 	closeQuietly(reader)
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		return skipped, fmt.Errorf("%s: %w", local, packErr)
@@ -70,7 +70,7 @@ func (f Files) Download(ctx context.Context, remote, local string) (skipped []st
 		return nil, err
 	}
 	if info.Type == TypeDirectory {
-		return f.downloadDirectory(ctx, remote, local, archive.Attributes{Mode: info.Mode, Modified: info.Modified})
+		return f.downloadDirectory(ctx, remote, local, attributesOf(info))
 	}
 	content, err := f.Open(ctx, remote)
 	if err != nil {
@@ -80,13 +80,49 @@ func (f Files) Download(ctx context.Context, remote, local string) (skipped []st
 	if err := saveFile(local, info, content); err != nil {
 		return nil, err
 	}
+	f.noteChange(ctx, remote, info)
+	return nil, nil
+}
+
+func (f Files) noteChange(ctx context.Context, path string, before *FileInfo) {
 	// A file that has been still for a while is not worth another request.
-	if f.resource == workspacesResource && time.Since(info.Modified) < time.Minute {
-		if after, err := f.Stat(ctx, remote); err == nil && !after.Modified.Equal(info.Modified) {
-			f.notify(archive.Changed(remote))
+	if f.resource == workspacesResource && time.Since(before.Modified) < time.Minute {
+		if after, err := f.Stat(ctx, path); err == nil && !after.Modified.Equal(before.Modified) {
+			f.notify(archive.Changed(path))
 		}
 	}
-	return nil, nil
+}
+
+// CopyTo copies a file or directory so that it becomes targetPath in another workspace, as Download and Upload
+// would. The bytes pass through this process, and are stored nowhere on the way.
+func (f Files) CopyTo(ctx context.Context, path string, target Files, targetPath string) (skipped []string, err error) {
+	if f.resource == target.resource && f.name == target.name && f.client.namespace == target.client.namespace && f.client.server.String() == target.client.server.String() {
+		return nil, fmt.Errorf("both paths are in the workspace %s: run cp there", f.name)
+	}
+	info, err := f.Stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	open, attributes := f.Open, attributesOf(info)
+	if info.Type == TypeDirectory {
+		open = f.OpenTar
+	}
+	content, err := open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	defer closeQuietly(content)
+	if target = target.WithProgress(nil).WithNotices(f.notify); info.Type == TypeDirectory {
+		return target.writeTar(ctx, targetPath, content, attributes)
+	}
+	if err = target.write(ctx, targetPath, content, attributes); err == nil {
+		f.noteChange(ctx, path, info)
+	}
+	return nil, err
+}
+
+func attributesOf(info *FileInfo) archive.Attributes {
+	return archive.Attributes{Mode: info.Mode, Modified: info.Modified, Sparse: info.Sparse}
 }
 
 func saveFile(local string, info *FileInfo, content io.Reader) error {
@@ -102,7 +138,7 @@ func saveFile(local string, info *FileInfo, content io.Reader) error {
 		return err
 	}
 	defer closeQuietly(root)
-	return archive.Replace(root, name, archive.Attributes{Mode: info.Mode, Modified: info.Modified, Sparse: info.Sparse}, content)
+	return archive.Replace(root, name, attributesOf(info), content)
 }
 
 func (f Files) downloadDirectory(ctx context.Context, remote, local string, attributes archive.Attributes) ([]string, error) {

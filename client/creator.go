@@ -29,6 +29,7 @@ func (c *Client) User(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	c.creator.Store(&answer.Status.UserInfo.Username)
 	return answer.Status.UserInfo.Username, nil
 }
 

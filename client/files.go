@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,8 +10,6 @@ import (
 	"net/url"
 	"strconv"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/archive"
@@ -55,7 +52,7 @@ func (f Files) WithProgress(report func(bytes int)) Files {
 	return f
 }
 
-// WithNotices returns files whose Upload and Download call notify for each file that vanishes or changes
+// WithNotices returns files whose Upload, Download and CopyTo call notify for each file that vanishes or changes
 // during the copy, which is no error.
 func (f Files) WithNotices(notify func(notice string)) Files {
 	f.notify = notify
@@ -103,7 +100,7 @@ func (f Files) ReadRange(ctx context.Context, path string, offset, length int64)
 	}
 	header := http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", offset, uint64(offset)+uint64(length)-1)}}
 	body, err := f.get(ctx, f.target(streamapi.AgentFilesPath, path), header)
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Code == http.StatusRequestedRangeNotSatisfiable {
+	if hasCode(err, http.StatusRequestedRangeNotSatisfiable) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -155,6 +152,9 @@ func (f Files) writeTar(ctx context.Context, directory string, content io.Reader
 	}
 	var unpacked streamapi.Unpacked
 	err = json.Unmarshal(answer, &unpacked)
+	for _, notice := range unpacked.Notices {
+		f.notify(notice)
+	}
 	return unpacked.Skipped, err
 }
 

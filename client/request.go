@@ -102,6 +102,11 @@ func failureOf(response *http.Response, missing error) error {
 	return &apierrors.StatusError{ErrStatus: status}
 }
 
+func hasCode(err error, code int32) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Code == code
+}
+
 // open makes one attempt at a GET whose body the caller reads and closes.
 func (c *Client) open(ctx context.Context, to target, header http.Header) (io.ReadCloser, error) {
 	request, err := c.newRequest(ctx, http.MethodGet, to, nil)

@@ -53,13 +53,6 @@ func (c *Client) DeleteWorkspace(ctx context.Context, name string) error {
 	return err
 }
 
-// DeleteWorkspaceWhenIdle has a workspace deleted as soon as it has no run and no file transfer.
-func (c *Client) DeleteWorkspaceWhenIdle(ctx context.Context, name string) error {
-	to := target{resource: workspacesResource, name: name}
-	_, err := call[struct{}](ctx, c, http.MethodPatch, to, []byte(`{"spec":{"deleteAfterIdleSeconds":1}}`))
-	return err
-}
-
 // WaitWorkspace returns a workspace once it is ready or suspended, and an error if it was refused or
 // has lost its pod.
 func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {

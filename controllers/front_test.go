@@ -26,6 +26,7 @@ import (
 // front is a client that reaches the test's manager and its real agents, as the API server's aggregation would have it.
 type front struct {
 	*commandrun.Client
+	url         string
 	options     streams.Options
 	stopManager func()
 
@@ -60,6 +61,7 @@ func startManagerWithFront(changes ...func(*setup)) *front {
 		}
 		next.ServeHTTP(response, request)
 	}))
+	f.url = server.URL
 	f.Client, err = commandrun.New(&rest.Config{Host: server.URL}, ns.Name)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() {

@@ -103,7 +103,7 @@ var _ = Describe("a workspace", func() {
 
 	It("stays awake while a connection is open, and not by an idle socket", func(ctx SpecContext) {
 		near, far := connect(ctx)
-		Expect(runs.DeleteWorkspaceWhenIdle(ctx, workspace.Name)).To(Succeed())
+		Expect(ns.Change(workspace, `{"spec": {"deleteAfterIdleSeconds": 1}}`)).To(Succeed())
 		Consistently(kit.Latest(ns, workspace), "3s").Should(kit.BeReady())
 		Expect([]error{near.Close(), far.Close()}).To(HaveEach(Succeed()))
 		eventuallyGone(workspace)

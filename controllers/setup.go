@@ -23,6 +23,7 @@ import (
 	"github.com/commandrun/commandrun/controllers/pod"
 	"github.com/commandrun/commandrun/internal/manager/announcements"
 	"github.com/commandrun/commandrun/internal/manager/budget"
+	"github.com/commandrun/commandrun/internal/manager/cloning"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
 	"github.com/commandrun/commandrun/internal/manager/isolation"
 	"github.com/commandrun/commandrun/internal/manager/keyring"
@@ -75,6 +76,9 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	releases := pods.NewReleases(changes.pods.Enqueue)
 	placer := placement.New(placement.Options{Store: store, Sessions: agents, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now}, changes.enqueue)
 	changes.sessions, changes.placer = agents, placer
+	copier := cloning.New(ctx, cloning.Options{
+		Store: store, Sessions: agents, Agents: dialer, Pods: provisioner, Requests: budgets.Requests, Changed: changes.workspaces.Enqueue,
+	})
 	return errors.Join(
 		objects.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		countObjects(ctx, mgr.GetCache(), budgets, archived),
@@ -86,7 +90,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Clock: now,
 		}).SetupWithManager(mgr, &changes.pools),
 		(&commandworkspace.Reconciler{
-			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Requests: budgets.Requests, Clock: now,
+			Store: store, Sessions: agents, Placer: placer, Pods: provisioner, Releases: releases, Isolation: guard, Copier: copier, Requests: budgets.Requests, Clock: now,
 		}).SetupWithManager(mgr, &changes.workspaces),
 		(&pod.Reconciler{
 			Store: store, Sessions: agents, Releases: releases, Events: podevents.NewReader(store.Live), Requests: budgets.Requests, Clock: now, Spool: options.Streams,

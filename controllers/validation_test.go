@@ -67,6 +67,8 @@ var _ = Describe("the schema", func() {
 		Entry("a kept path on a warm pod", "CommandWorkspace", "{poolName: a, workingDir: /workspaces}", "cannot keep further"),
 		Entry("a relative kept path", "CommandWorkspace", "{image: a, keepPaths: [app]}", "spec.keepPaths[0]"),
 		Entry("large defaults", "CommandWorkspace", "{image: a, env: [{name: A, value: "+long+"}]}", "16384 characters"),
+		Entry("a workspace with no pod", "CommandWorkspace", "{workingDir: a}", "or leave that to cloneFrom"),
+		Entry("a clone with two", "CommandWorkspace", "{cloneFrom: a, image: a, poolName: a}", "exactly one of image"),
 		Entry("suspending without storage", "CommandWorkspace", "{image: a, suspendAfterIdleSeconds: 1}", "needs storage"),
 	)
 
@@ -102,7 +104,7 @@ var _ = Describe("the schema", func() {
 		workspace, err := create("CommandWorkspace", "{image: a, storage: {size: 1Gi}}")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(ns.Change(workspace, `{"spec": {"suspendAfterIdleSeconds": 9, "deleteAfterIdleSeconds": 99}}`)).To(Succeed())
-		for _, change := range []string{`"image": "b"`, `"runAs": "1"`, `"env": [{"name": "A"}]`, `"workingDir": "a"`, `"keepPaths": ["/a"]`, `"workload": {"kind": "Job", "name": "a"}`} {
+		for _, change := range []string{`"image": "b"`, `"cloneFrom": "b"`, `"runAs": "1"`, `"env": [{"name": "A"}]`, `"workingDir": "a"`, `"keepPaths": ["/a"]`, `"workload": {"kind": "Job", "name": "a"}`} {
 			Expect(ns.Change(workspace, `{"spec": {`+change+`}}`)).To(MatchError(ContainSubstring("immutable")), change)
 		}
 		Expect(ns.Change(workspace, `{"spec": {"storage": {"size": "2Gi"}}}`)).To(MatchError(ContainSubstring("immutable")))

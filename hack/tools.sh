@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Puts pinned programs into bin/tools. It needs no root.
 #
-#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, mypy,
-#                      python3, node, tmux or weed; or envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS
+#   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, uv,
+#                      python3, node, tmux or weed; envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS;
+#                      venv-test or venv-suites, which have the Python package and that group of its pyproject.toml;
+#                      or node_modules, which has the MCP client for TypeScript
 source "$(dirname "$0")/lib.sh"
 
 BIN=$ROOT/bin/tools
@@ -50,9 +52,9 @@ standalone() { # standalone NAME CONDA_PACKAGE GO_PACKAGE
 }
 
 # The machine's own will do.
-interpreter() { # interpreter NAME CONDA_PACKAGE
-  ! have "$1" || return 0
-  use_conda || die "the tests need $1: install it"
+interpreter() { # interpreter NAME CONDA_PACKAGE LOWEST_VERSION
+  ! have "$1" || [[ $3 && $(printf '%s\n' "$3" "$("$1" --version | tr -dc 0-9.)" | sort -V | head -n 1) != "$3" ]] || return 0
+  use_conda || die "the tests need $1${3:+ $3 or later}: install it"
   standalone "$1" "$2" ""
 }
 
@@ -60,6 +62,26 @@ python_tool() { # python_tool NAME VERSION
   need python3
   pip_install "$CACHE/$1" "$1==$2"
   link "$CACHE/$1/bin/$1" "$1"
+}
+
+from_pyproject() { # from_pyproject DIR GROUP CHECKSUM
+  say "installing the Python package with its group $2"
+  quietly uv venv --python "$(python3 -c 'import sys; print(sys.executable)')" "$1"
+  quietly uv pip install --python "$1" --editable "$ROOT/sdk/python" --group "$ROOT/sdk/python/pyproject.toml:$2"
+}
+
+# Each checkout has its own, since it points at the source.
+venv() { # venv GROUP
+  local dir
+  dir=$CACHE/venv-$1-$(cksum <<<"$ROOT" | tr -dc 0-9)
+  need uv
+  install_once from_pyproject "$dir" "$1" "$(cksum <"$ROOT/sdk/python/pyproject.toml")"
+  link "$dir" "venv-$1"
+}
+
+from_npm() {
+  say "installing ${*:2}"
+  quietly npm install --prefix "$1" "${@:2}"
 }
 
 (($#)) || usage
@@ -72,11 +94,13 @@ for name; do
     helm) standalone helm kubernetes-helm=4.2.0 helm.sh/helm/v4/cmd/helm@v4.2.0 ;;
     actionlint) standalone actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
     shellcheck) standalone shellcheck shellcheck=0.11.0 github.com/wasilibs/go-shellcheck/cmd/shellcheck@v0.11.1 ;;
-    ruff) python_tool ruff 0.16.9 ;;
-    mypy) python_tool mypy 2.3.0 ;;
-    python3) interpreter python3 python=3.13 ;;
-    node) interpreter node nodejs=22 ;;
-    tmux) interpreter tmux tmux ;;
+    ruff) python_tool ruff 0.17.8 ;;
+    uv) python_tool uv 0.14.0 ;;
+    venv-test | venv-suites) venv "${name#venv-}" ;;
+    node_modules) need node; install_once from_npm "$CACHE/npm" @modelcontextprotocol/client@2.6.0; link "$CACHE/npm/node_modules" node_modules ;;
+    python3) interpreter python3 "python=$(<"$ROOT/.python-version")" "$(<"$ROOT/.python-version")" ;;
+    node) interpreter node nodejs=26 26 ;;
+    tmux) interpreter tmux tmux "" ;;
     weed) use_conda || die "the tests need SeaweedFS for Linux: install micromamba, which takes it from conda-forge"; standalone weed seaweedfs=4.18 "" ;;
     runsc) standalone runsc "" gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8 ;;
     *) go_tool "$name" ;;

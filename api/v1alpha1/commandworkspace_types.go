@@ -43,14 +43,14 @@ type CommandWorkspaceList struct {
 
 // CommandWorkspaceSpec describes a workspace's pod and how long it lives.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.image) || has(self.podTemplateName) || has(self.workload)) != has(self.poolName) && !(has(self.podTemplateName) && has(self.workload))",message="set exactly one of image, podTemplateName, workload and poolName; image can also go with podTemplateName or workload"
+// +kubebuilder:validation:XValidation:rule="((has(self.image) || has(self.podTemplateName) || has(self.workload)) ? !has(self.poolName) : has(self.poolName) || has(self.cloneFrom)) && !(has(self.podTemplateName) && has(self.workload))",message="set exactly one of image, podTemplateName, workload and poolName, or leave that to cloneFrom; image can also go with podTemplateName or workload"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.resources) || has(self.network) || has(self.runAs))",message="resources, network and runAs go only with image, podTemplateName or workload: set them on the pool instead"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !(has(self.keepPaths) || (has(self.workingDir) && self.workingDir.startsWith('/') && self.workingDir != '/' && !(self.workingDir + '/').startsWith('/workspace/')))",message="a warm pod cannot keep further directories: use keepPaths, or a workingDir outside /workspace, with image or podTemplateName"
 // +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.map(e, size(e.name) + (has(e.value) ? size(e.value) : 100)).sum() <= 16384",message="a workspace's env may hold 16384 characters: take larger values from a ConfigMap"
 // +kubebuilder:validation:XValidation:rule="!has(self.env) || self.env.all(e, !has(e.valueFrom) || !has(e.value))",message="give each variable of env a value or a valueFrom, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.poolName) || !has(self.storage)",message="a warm pod cannot mount a new volume: use storage with image or podTemplateName, not poolName"
 // +kubebuilder:validation:XValidation:rule="!has(self.suspendAfterIdleSeconds) || has(self.storage)",message="suspendAfterIdleSeconds needs storage, or suspending would lose the files"
-// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.workload) ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
+// +kubebuilder:validation:XValidation:rule="(has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)) && (has(self.podTemplateName) ? has(oldSelf.podTemplateName) && self.podTemplateName == oldSelf.podTemplateName : !has(oldSelf.podTemplateName)) && (has(self.workload) ? has(oldSelf.workload) && self.workload == oldSelf.workload : !has(oldSelf.workload)) && (has(self.poolName) ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName)) && (has(self.cloneFrom) ? has(oldSelf.cloneFrom) && self.cloneFrom == oldSelf.cloneFrom : !has(oldSelf.cloneFrom)) && (has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)) && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage))",message="the spec is immutable, except suspendAfterIdleSeconds and deleteAfterIdleSeconds: create a workspace with a new name"
 type CommandWorkspaceSpec struct {
 	Runner `json:",inline"`
 
@@ -62,6 +62,11 @@ type CommandWorkspaceSpec struct {
 	// poolName names a CommandPool to take a warm pod from.
 	// +optional
 	PoolName ObjectName `json:"poolName,omitempty"`
+
+	// cloneFrom names a workspace whose kept directories this one starts with a copy of. Each field that is
+	// unset here comes from there too, except the two idle times.
+	// +optional
+	CloneFrom ObjectName `json:"cloneFrom,omitempty"`
 
 	// env is given to every run, below the run's own. It may hold 16384 characters.
 	// +optional
@@ -145,6 +150,10 @@ type CommandWorkspaceStatus struct {
 	// +optional
 	ClaimUID types.UID `json:"claimUID,omitempty"`
 
+	// clone says where a workspace with cloneFrom came from.
+	// +optional
+	Clone *Clone `json:"clone,omitempty"`
+
 	// idleSince is when a workspace that has no pod now was last used.
 	// +optional
 	IdleSince *metav1.Time `json:"idleSince,omitempty"`
@@ -152,4 +161,33 @@ type CommandWorkspaceStatus struct {
 	// observedResume is the last value of the commandrun.dev/resume annotation that was acted on.
 	// +optional
 	ObservedResume string `json:"observedResume,omitempty"`
+}
+
+// Clone says where a workspace came from, and how far the copy is.
+type Clone struct {
+	// sourceUID tells the source from a later workspace with the same name.
+	SourceUID types.UID `json:"sourceUID"`
+
+	// spec is the workspace's own, completed from that of the source. It stays when the source is deleted.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec CommandWorkspaceSpec `json:"spec"`
+
+	// copied is set once the copy is whole. It is never made again.
+	// +optional
+	Copied bool `json:"copied,omitempty"`
+
+	// failure says why the copy was given up. The workspace then stays Refused.
+	// +optional
+	Failure string `json:"failure,omitempty"`
+
+	// notices name what was left out of the copy, or changed while it was read.
+	// +optional
+	// +listType=atomic
+	Notices []string `json:"notices,omitempty"`
+
+	// maskedSecrets are the Secrets' keys that the source had been given, as NAME/KEY with commas between.
+	// +optional
+	MaskedSecrets string `json:"maskedSecrets,omitempty"`
 }

@@ -75,6 +75,22 @@ network:
 streams:
   enabled: true
 
+# An MCP server over HTTP, as the Service RELEASE-mcp on port 8080. Each caller acts with its own token.
+mcp:
+  enabled: false
+  # Where it makes workspaces.
+  namespace: ""
+  # Flags of `kubectl cmdrun mcp`, such as [--image=python:3.15, --delete-after-idle=2h].
+  args: []
+  # A Secret with tls.crt and tls.key, in the release's namespace.
+  tlsSecretName: ""
+  # Serves without TLS instead. Only where a mesh or the network encrypts callers' tokens.
+  allowPlaintext: false
+  replicaCount: 2
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
 metrics:
   enabled: true
   serviceMonitor:

@@ -3,18 +3,18 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: commandrun
-  namespace: "commandrun-system"
   labels:
-    app.kubernetes.io/name: commandrun
     app.kubernetes.io/instance: commandrun
+    app.kubernetes.io/name: commandrun
+  name: commandrun
+  namespace: commandrun-system
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: commandrun
       app.kubernetes.io/instance: commandrun
+      app.kubernetes.io/name: commandrun
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -107,8 +107,8 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: commandrun
               app.kubernetes.io/instance: commandrun
+              app.kubernetes.io/name: commandrun
       securityContext:
         runAsNonRoot: true
         seccompProfile:

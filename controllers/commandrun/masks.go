@@ -16,6 +16,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // +kubebuilder:rbac:groups=commandrun.dev,resources=commandworkspaces,verbs=patch
@@ -27,18 +28,14 @@ func (r *Reconciler) shareMasks(ctx context.Context, run *objects.Run, secrets [
 	if err != nil {
 		return nil, err
 	}
-	recorded := maskedSecrets(workspace)
+	recorded := workspace.MaskedSecrets()
 	if err := r.recordSecrets(ctx, workspace, secrets); err != nil {
 		return nil, err
 	}
-	if view.GotStart || (view.Status.GetFresh() && workspace.Spec.Storage == nil) {
+	if view.GotStart || (view.Status.GetFresh() && workspace.Spec.Storage == nil && workspace.Status.Clone == nil) {
 		return nil, nil
 	}
 	return r.readMasks(ctx, run.Namespace, recorded)
-}
-
-func maskedSecrets(workspace *objects.Workspace) []string {
-	return strings.FieldsFunc(workspace.Annotations[v1alpha1.MaskedSecretsAnnotation], func(char rune) bool { return char == ',' })
 }
 
 // recordSecrets forgets the oldest when the list is full.
@@ -50,7 +47,7 @@ func (r *Reconciler) recordSecrets(ctx context.Context, workspace *objects.Works
 				return err
 			}
 		}
-		all := maskedSecrets(workspace)
+		all := workspace.MaskedSecrets()
 		known := len(all)
 		for _, secret := range secrets {
 			if !slices.Contains(all, secret) {
@@ -60,12 +57,8 @@ func (r *Reconciler) recordSecrets(ctx context.Context, workspace *objects.Works
 		if len(all) == known {
 			return nil
 		}
-		list := strings.Join(all, ",")
-		if excess := len(list) - objects.MaxValueBytes; excess > 0 {
-			_, list, _ = strings.Cut(list[excess-1:], ",")
-		}
 		next := workspace.DeepCopy()
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.MaskedSecretsAnnotation, list)
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.MaskedSecretsAnnotation, objects.JoinSecrets(all))
 		return r.Store.Patch(ctx, next, client.MergeFromWithOptions(workspace, client.MergeFromWithOptimisticLock{}))
 	})
 }
@@ -92,7 +85,7 @@ func (r *Reconciler) readMasks(ctx context.Context, namespace string, recorded [
 			return nil, err
 		}
 		if size += len(value); err == nil && size <= maxEnvBytes {
-			masks = append(masks, &agentapi.Variable{Name: agentapi.MarkerVariable, Value: value, Secret: true})
+			masks = append(masks, &agentapi.Variable{Name: podlayout.MarkerVariable, Value: value, Secret: true})
 		}
 	}
 	return masks, nil

@@ -2,6 +2,7 @@ package commandworkspace
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/backoff"
+	"github.com/commandrun/commandrun/internal/manager/cloning"
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
@@ -29,16 +31,18 @@ type workspaceFacts struct {
 	imageRefusal error
 	// outdated is set if its template changed while the pod started.
 	outdated bool
+	// copy is that into its pod, while it awaits one and the pod's agent serves it.
+	copy cloning.Progress
 }
 
 type workspaceStep struct {
 	// reason and message are of the Ready condition. With provide, providing the pod gives them.
 	reason, message string
 	// status still has the old conditions.
-	status                               v1alpha1.CommandWorkspaceStatus
-	order                                *agentapi.Order
-	provide, releasePod, deleteWorkspace bool
-	recheck                              time.Duration
+	status                                          v1alpha1.CommandWorkspaceStatus
+	order                                           *agentapi.Order
+	provide, releasePod, deleteWorkspace, isCopying bool
+	recheck                                         time.Duration
 }
 
 func (f workspaceFacts) decide() workspaceStep {
@@ -49,9 +53,13 @@ func (f workspaceFacts) decide() workspaceStep {
 		step.reason, step.message = v1alpha1.ReasonRefused, problem.Error()
 		return step
 	}
-	switch was := f.ready(); {
+	switch was, clone := f.ready(), f.workspace.Status.Clone; {
 	case was.Reason == v1alpha1.ReasonPodLost || (was.Reason == v1alpha1.ReasonSuspended && !f.inDemand()):
 		step.reason, step.message, step.releasePod = was.Reason, was.Message, f.pod != nil
+	case clone != nil && clone.Failure != "":
+		step.reason, step.message, step.releasePod = v1alpha1.ReasonRefused, clone.Failure, f.pod != nil
+	case clone == nil && f.workspace.Spec.CloneFrom != "" && f.pod != nil:
+		step.reason, step.message = v1alpha1.ReasonRefused, "a manager of an earlier release started it without the files of its source: delete it and create it anew"
 	case f.workspace.Status.PodUID != "" && f.podEnd() != "":
 		f.decideAfterPod(&step)
 	case f.pod == nil:
@@ -136,8 +144,12 @@ func (f workspaceFacts) decideOnUselessPod(step *workspaceStep) {
 func (f workspaceFacts) decideOnPod(step *workspaceStep) {
 	switch {
 	case f.view.Serves(f.workspace.UID):
+		if f.awaitsCopy() && !f.decideOnCopy(step) {
+			return
+		}
 		step.reason, step.status.PodName, step.status.PodUID, step.status.IdleSince = v1alpha1.ReasonReady, f.pod.Name, f.pod.UID, nil
-		if step.message = f.view.Status.GetNotice(); f.refusal != "" {
+		notices := cmp.Or(step.status.Clone, &v1alpha1.Clone{}).Notices
+		if step.message = strings.TrimPrefix(strings.Join(append([]string{f.view.Status.GetNotice()}, notices...), "; "), "; "); f.refusal != "" {
 			step.message = "it serves its files, but no runs: " + f.refusal
 		}
 		f.decideOnIdleness(step)
@@ -176,7 +188,7 @@ func (f workspaceFacts) decideWhileUnready(step *workspaceStep) {
 	if step.reason == v1alpha1.ReasonPending {
 		step.recheck = backoff.Poll.After(f.now.Sub(f.ready().LastTransitionTime.Time))
 	}
-	if f.inDemand() {
+	if f.inDemand() || step.isCopying {
 		step.status.IdleSince = nil
 		return
 	}

@@ -27,6 +27,9 @@ func (r *Reconciler) providePod(ctx context.Context, workspace *objects.Workspac
 		return obstacle.Refused("it was restored from a backup without its status, and cannot tell which claim had its files; " +
 			"to start it empty: kubectl label -n " + workspace.Namespace + " cmdws " + workspace.Name + " " + objects.RestoredLabel + "-")
 	}
+	if workspace.Spec.CloneFrom != "" && status.Clone == nil {
+		return r.pinSource(ctx, workspace, status)
+	}
 	if spec := &workspace.Spec; spec.PodTemplateName != "" || spec.Workload != nil || spec.PoolName != "" {
 		if err := objects.AwaitRelease(workspace, objects.ReleasePause, r.Clock.Now()); err != nil {
 			return err

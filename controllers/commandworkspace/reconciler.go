@@ -18,6 +18,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/budget"
+	"github.com/commandrun/commandrun/internal/manager/cloning"
 	"github.com/commandrun/commandrun/internal/manager/conditions"
 	"github.com/commandrun/commandrun/internal/manager/isolation"
 	"github.com/commandrun/commandrun/internal/manager/objects"
@@ -41,6 +42,7 @@ type Reconciler struct {
 	Pods      *pods.Provisioner
 	Releases  *pods.Releases
 	Isolation *isolation.Guard
+	Copier    *cloning.Copier
 	Requests  *budget.Rate
 	Clock     clock.PassiveClock
 }
@@ -80,6 +82,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if workspace == nil || workspace.DeletionTimestamp != nil || workspace.StatusUnreadable {
 		r.Placer.Leave(self)
 		r.Releases.Set(self, r.Clock.Now())
+		r.Copier.Forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	}
 	facts, err := r.observe(ctx, workspace)
@@ -88,6 +91,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	if facts.pod != nil || workspace.Unreadable != nil {
 		r.Placer.Leave(self)
+	}
+	if !facts.awaitsCopy() || facts.pod == nil {
+		r.Copier.Forget(request.NamespacedName)
+	} else if facts.view.Serves(workspace.UID) {
+		facts.copy = r.Copier.Ensure(workspace, facts.pod)
 	}
 	return reconciling.Requeue(r.act(ctx, self, facts, facts.decide()))
 }

@@ -27,7 +27,7 @@ type scenario struct {
 
 var scenarios = slices.Concat(
 	startScenarios, workspaceScenarios, drainScenarios, deadlineScenarios, interfaceScenarios, inputScenarios, transferScenarios,
-	pipeScenarios, interactiveScenarios)
+	pipeScenarios, interactiveScenarios, pythonScenarios)
 
 const scenarioTimeout = 20 * time.Minute
 

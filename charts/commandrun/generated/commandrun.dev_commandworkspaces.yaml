@@ -59,6 +59,13 @@ spec:
           spec:
             description: spec describes the pod. Only the two idle times can change.
             properties:
+              cloneFrom:
+                description: |-
+                  cloneFrom names a workspace whose kept directories this one starts with a copy of. Each field that is
+                  unset here comes from there too, except the two idle times.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               deleteAfterIdleSeconds:
                 description: |-
                   deleteAfterIdleSeconds deletes the workspace, with its files, after this long without a run or
@@ -287,10 +294,12 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of image, podTemplateName, workload and poolName;
-                image can also go with podTemplateName or workload
-              rule: (has(self.image) || has(self.podTemplateName) || has(self.workload))
-                != has(self.poolName) && !(has(self.podTemplateName) && has(self.workload))
+            - message: set exactly one of image, podTemplateName, workload and poolName,
+                or leave that to cloneFrom; image can also go with podTemplateName
+                or workload
+              rule: '((has(self.image) || has(self.podTemplateName) || has(self.workload))
+                ? !has(self.poolName) : has(self.poolName) || has(self.cloneFrom))
+                && !(has(self.podTemplateName) && has(self.workload))'
             - message: 'resources, network and runAs go only with image, podTemplateName
                 or workload: set them on the pool instead'
               rule: '!has(self.poolName) || !(has(self.resources) || has(self.network)
@@ -320,12 +329,14 @@ spec:
                 && (has(self.workload) ? has(oldSelf.workload) && self.workload ==
                 oldSelf.workload : !has(oldSelf.workload)) && (has(self.poolName)
                 ? has(oldSelf.poolName) && self.poolName == oldSelf.poolName : !has(oldSelf.poolName))
-                && (has(self.resources) ? has(oldSelf.resources) && self.resources
-                == oldSelf.resources : !has(oldSelf.resources)) && (has(self.network)
-                ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network))
-                && (has(self.runAs) ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs
-                : !has(oldSelf.runAs)) && (has(self.env) ? has(oldSelf.env) && self.env
-                == oldSelf.env : !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
+                && (has(self.cloneFrom) ? has(oldSelf.cloneFrom) && self.cloneFrom
+                == oldSelf.cloneFrom : !has(oldSelf.cloneFrom)) && (has(self.resources)
+                ? has(oldSelf.resources) && self.resources == oldSelf.resources :
+                !has(oldSelf.resources)) && (has(self.network) ? has(oldSelf.network)
+                && self.network == oldSelf.network : !has(oldSelf.network)) && (has(self.runAs)
+                ? has(oldSelf.runAs) && self.runAs == oldSelf.runAs : !has(oldSelf.runAs))
+                && (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env :
+                !has(oldSelf.env)) && (has(self.workingDir) ? has(oldSelf.workingDir)
                 && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir))
                 && (has(self.keepPaths) ? has(oldSelf.keepPaths) && self.keepPaths
                 == oldSelf.keepPaths : !has(oldSelf.keepPaths)) && (has(self.storage)
@@ -343,6 +354,41 @@ spec:
                 description: claimUID tells that claim from a later one with the same
                   name.
                 type: string
+              clone:
+                description: clone says where a workspace with cloneFrom came from.
+                properties:
+                  copied:
+                    description: copied is set once the copy is whole. It is never
+                      made again.
+                    type: boolean
+                  failure:
+                    description: failure says why the copy was given up. The workspace
+                      then stays Refused.
+                    type: string
+                  maskedSecrets:
+                    description: maskedSecrets are the Secrets' keys that the source
+                      had been given, as NAME/KEY with commas between.
+                    type: string
+                  notices:
+                    description: notices name what was left out of the copy, or changed
+                      while it was read.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  sourceUID:
+                    description: sourceUID tells the source from a later workspace
+                      with the same name.
+                    type: string
+                  spec:
+                    description: spec is the workspace's own, completed from that
+                      of the source. It stays when the source is deleted.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - sourceUID
+                - spec
+                type: object
               conditions:
                 description: |-
                   conditions are Ready, with the reason Ready, Pending, Suspended, Refused, PodLost or

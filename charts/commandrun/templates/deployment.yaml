@@ -122,32 +122,7 @@ spec:
       {{- with $archive.secretName }}
       volumes: [{name: archive, secret: {secretName: {{ quote . }}}}]
       {{- end }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "commandrun.selector" . | nindent 14 }}
-      {{- with .Values.podSecurityContext }}
-      securityContext:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace) | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "commandrun.selector" . | nindent 6 }}
-{{- end }}
+      {{- $selector := include "commandrun.selector" . | fromYaml }}
+      {{- include "commandrun.placement" (dict "root" . "selector" $selector) | nindent 6 }}
+{{- $metadata := include "commandrun.metadata" (dict "root" . "namespace" .Release.Namespace) | fromYaml }}
+{{- include "commandrun.budget" (dict "root" . "replicas" .Values.replicaCount "metadata" $metadata "selector" $selector) }}

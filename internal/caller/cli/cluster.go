@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/dynamic"
@@ -39,6 +41,19 @@ func (c *cluster) load() (config *rest.Config, namespace string, err error) {
 	config.UserAgent = "kubectl-cmdrun/" + version.String()
 	namespace, _, err = loader.Namespace()
 	return config, namespace, err
+}
+
+// requireChoice is for a program that is started without the user's variables. Without KUBECONFIG it would follow
+// the current context of another file than the user's shell does, or one that was chosen for other work.
+func (c *cluster) requireChoice() error {
+	if c.kubeconfig+c.overrides.CurrentContext+c.overrides.ClusterInfo.Server+os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+		return nil
+	}
+	if file, err := clientcmd.LoadFromFile(clientcmd.RecommendedHomeFile); err == nil && len(file.Contexts) > 1 {
+		return fmt.Errorf("%s has %d contexts, and KUBECONFIG is not set here: say which cluster the model gets, with --context (now %q) or --kubeconfig",
+			clientcmd.RecommendedHomeFile, len(file.Contexts), file.CurrentContext)
+	}
+	return nil
 }
 
 func (c *cluster) client() (*client.Client, error) {

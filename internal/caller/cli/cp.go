@@ -44,9 +44,10 @@ type remoteFiles interface {
 	Stat(ctx context.Context, path string) (*client.FileInfo, error)
 	Open(ctx context.Context, path string) (io.ReadCloser, error)
 	Download(ctx context.Context, remote, local string) (skipped []string, err error)
+	CopyTo(ctx context.Context, path string, target client.Files, targetPath string) (skipped []string, err error)
 }
 
-// transfer is one copy between this machine and the cluster.
+// transfer is one copy.
 type transfer struct {
 	*environment
 	files remoteFiles
@@ -57,12 +58,13 @@ func newCp(env *environment) *cobra.Command {
 	var runAs string
 	command := &cobra.Command{
 		Use:   "cp SOURCE... TARGET",
-		Short: "Copy files and directories to or from a workspace, or from a run's artifacts",
-		Long: "Copy files and directories to or from a workspace, as `cp -r` would, with their times. One side is WORKSPACE:PATH,\n" +
-			"where a relative path starts in the workspace's directory and ~ is its home. The other is local, or - for a standard stream.\n" +
+		Short: "Copy files and directories to, from or between workspaces, or from a run's artifacts",
+		Long: "Copy files and directories to, from or between workspaces, as `cp -r` would, with their times. In WORKSPACE:PATH, a relative\n" +
+			"path starts in the workspace's directory and ~ is its home. One side can be local, or - for a standard stream.\n" +
 			"A source can also be run/RUN:PATH, for an artifact or something in it, or run/RUN: for all of them at their paths.",
 		Example: `  kubectl cmdrun cp ./project notes.txt dev:
   kubectl cmdrun cp dev:project/report.html .
+  kubectl cmdrun cp dev:project review:
   kubectl cmdrun cp run/nightly:coverage .`,
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if len(arguments) < 2 {
@@ -108,11 +110,11 @@ func checkSources(sources []string, target location, runAs v1alpha1.RunAs) error
 		switch from := parseLocation(source); {
 		case target.run != "":
 			return errors.New("a run's artifacts cannot be changed: copy into a workspace, or write a local name that has a colon as ./NAME")
-		case from.isLocal() == target.isLocal():
-			return errors.New("either the sources or the target must be WORKSPACE:PATH, and the other local; write a local name that has a colon as ./NAME")
+		case from.isLocal() && target.isLocal():
+			return errors.New("the sources or the target must be WORKSPACE:PATH; write a local name that has a colon as ./NAME")
 		case len(sources) > 1 && (source == "-" || target == location{path: "-"}):
 			return errors.New("- goes with a single source")
-		case from.run != "" && runAs != "":
+		case from.run != "" && target.isLocal() && runAs != "":
 			return errors.New("--run-as goes only with a workspace")
 		}
 	}
@@ -121,9 +123,12 @@ func checkSources(sources []string, target location, runAs v1alpha1.RunAs) error
 
 func (e *environment) copy(ctx context.Context, runs *client.Client, runAs v1alpha1.RunAs, source, target location) error {
 	if source.run != "" && source.path == "" {
+		if !target.isLocal() {
+			return fmt.Errorf("name the artifact to copy into a workspace, as run/%s:PATH", source.run)
+		}
 		return e.copyArtifacts(ctx, runs, source.run, target.path)
 	}
-	workspace, waiting := source.workspace+target.workspace, "Waiting for run "+source.run
+	workspace, waiting := cmp.Or(source.workspace, target.workspace), "Waiting for run "+source.run
 	if workspace != "" {
 		waiting = "Waiting for workspace " + workspace
 	}
@@ -134,6 +139,9 @@ func (e *environment) copy(ctx context.Context, runs *client.Client, runAs v1alp
 	}
 	if source.isLocal() {
 		return job.finish(job.upload(ctx, files, source.path, target.path))
+	}
+	if !target.isLocal() {
+		return job.finish(job.relay(ctx, source.path, runs.Files(target.workspace).As(runAs), target.path))
 	}
 	return job.finish(job.download(ctx, source.path, target.path))
 }
@@ -159,14 +167,45 @@ func (t transfer) upload(ctx context.Context, to client.Files, local, remote str
 	if source.Mode().IsRegular() {
 		t.bar.total.Store(source.Size())
 	}
-	existing, err := to.Stat(ctx, remote)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if remote, err = placeIn(ctx, to, remote, filepath.Base(local)); err != nil {
 		return nil, err
 	}
-	if strings.HasSuffix(remote, "/") || err == nil && existing.Type == client.TypeDirectory {
-		remote = within(remote, filepath.Base(local))
-	}
 	return to.Upload(ctx, local, remote)
+}
+
+func (t transfer) relay(ctx context.Context, source string, to client.Files, target string) ([]string, error) {
+	name, err := t.nameOf(ctx, source)
+	if err == nil {
+		target, err = placeIn(ctx, to, target, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.files.CopyTo(ctx, source, to, target)
+}
+
+// placeIn returns the path that something of that name gets when it is copied to target.
+func placeIn(ctx context.Context, files client.Files, target, name string) (string, error) {
+	existing, err := files.Stat(ctx, target)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	if strings.HasSuffix(target, "/") || err == nil && existing.Type == client.TypeDirectory {
+		return within(target, name), nil
+	}
+	return target, nil
+}
+
+// nameOf knows that the home directory is not called ~.
+func (t transfer) nameOf(ctx context.Context, remote string) (string, error) {
+	if name := path.Base(remote); path.Clean(remote) != "~" || name != "~" || strings.HasPrefix(remote, ".") {
+		return name, nil
+	}
+	home, err := t.files.Stat(ctx, remote)
+	if err != nil {
+		return "", err
+	}
+	return path.Base(filepath.ToSlash(home.Name)), nil
 }
 
 func (t transfer) download(ctx context.Context, remote, local string) ([]string, error) {
@@ -177,13 +216,9 @@ func (t transfer) download(ctx context.Context, remote, local string) ([]string,
 		return nil, errors.New("the target is empty: use . for the current directory")
 	}
 	if existing, err := os.Stat(local); os.IsPathSeparator(local[len(local)-1]) || err == nil && existing.IsDir() {
-		name := path.Base(remote)
-		if path.Clean(remote) == "~" && name == "~" && !strings.HasPrefix(remote, ".") {
-			home, err := t.files.Stat(ctx, remote)
-			if err != nil {
-				return nil, err
-			}
-			name = path.Base(filepath.ToSlash(home.Name))
+		name, err := t.nameOf(ctx, remote)
+		if err != nil {
+			return nil, err
 		}
 		local = within(local, name)
 		// An earlier download may have put it there, and the user did not name it.

@@ -36,6 +36,14 @@ var _ = Describe("cp", func() {
 			Expect(plugin().run("cp", source, "dev:"+target)).To(Equal(outcome{}))
 			Expect(os.ReadFile(remote(result))).To(Equal([]byte("\x00\xff")))
 		}, entries)
+		// The stage's workspaces have one directory.
+		DescribeTable("in another workspace", func(source, target, result string) {
+			stage.SetReadiness(stage.NewWorkspace("review"), v1alpha1.ReasonReady)
+			writeFile(remote("project/a:b"), "\x00\xff")
+			writeFile(remote("existing/other"), "")
+			Expect(plugin().run("cp", "dev:"+source, "review:"+target)).To(Equal(outcome{}))
+			Expect(os.ReadFile(remote(result))).To(Equal([]byte("\x00\xff")))
+		}, entries)
 		DescribeTable("on this machine", func(source, target, result string) {
 			writeFile(remote("project/a:b"), "\x00\xff")
 			writeFile(remote("existing/other"), "")
@@ -126,7 +134,7 @@ var _ = Describe("cp", func() {
 			Expect(os.ReadDir(".")).To(BeEmpty())
 		},
 		Entry(nil, "a", "b", "WORKSPACE:PATH"),
-		Entry(nil, "dev:a", "dev:b", "WORKSPACE:PATH"),
+		Entry(nil, "dev:a", "dev:b", "run cp there"),
 		Entry(nil, "nothing", "dev:", "no such file"),
 		Entry(nil, "dev:nothing", "new/file", "no such file"),
 		Entry(nil, "other:a", ".", `"other" not found`),

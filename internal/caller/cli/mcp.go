@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"runtime/debug"
@@ -20,34 +19,38 @@ import (
 const (
 	mcpPath        = "/mcp"
 	stdioGCPercent = 400
+	// After a signal, calls may wait for drainWait more, and have drainTimeout to answer.
+	drainWait, drainTimeout = 10 * time.Second, 20 * time.Second
 )
 
 type mcpVerb struct {
 	*environment
 	place
-	deleteAfterIdle, maxTimeout deadline
-	maxOutputBytes              int32
-	listen, certFile, keyFile   string
-	plaintext                   bool
+	deleteAfterIdle, maxTimeout, maxWait deadline
+	maxOutputBytes                       int32
+	listen, certFile, keyFile            string
+	plaintext                            bool
 }
 
 func newMCP(env *environment) *cobra.Command {
 	verb := &mcpVerb{environment: env}
-	verb.deleteAfterIdle.value, verb.maxTimeout.value = 30*60, 60*60
+	verb.deleteAfterIdle.value, verb.maxTimeout.value, verb.maxWait.value = 30*60, 60*60, 45
 	command := &cobra.Command{
 		Use:   "mcp (--image IMAGE | --template NAME | --from KIND/NAME | --pool NAME | --workspace NAME)",
 		Short: "Serve a shell and files to AI agents over the Model Context Protocol",
 		Long: "Serve a shell and files to AI agents over the Model Context Protocol, on stdio or HTTP.\n" +
-			"Each session gets a workspace of its own, unless --workspace names one for all.",
-		Example: `  kubectl cmdrun mcp --image python:3.13
+			"Each session gets a workspace of its own, unless --workspace names one for all. Beside --image,\n" +
+			"--template, --from or --pool, that one is made when it is missing.",
+		Example: `  kubectl cmdrun mcp --image python:3.15
   kubectl cmdrun mcp --pool python --listen 127.0.0.1:8080`,
 		Args: exactly(0, "only flags"),
 		RunE: verb.run,
 	}
 	verb.addFlags(command, &env.cluster)
 	flags := command.Flags()
-	flags.Var(&verb.deleteAfterIdle, "delete-after-idle", "Delete a session's workspace after this long without use")
+	flags.Var(&verb.deleteAfterIdle, "delete-after-idle", "Delete a workspace that it has made after this long without use")
 	flags.Var(&verb.maxTimeout, "max-timeout", "The longest timeout that a model may ask for")
+	flags.Var(&verb.maxWait, "max-wait", "How long a call waits before it returns its run to poll; keep it below the host's own timeout")
 	flags.Int32Var(&verb.maxOutputBytes, "max-output-bytes", 16000, "How much of each stream or file a result holds")
 	flags.StringVar(&verb.listen, "listen", "", "Serve HTTP at "+mcpPath+" on this `HOST:PORT`; each caller sends its own bearer token")
 	flags.StringVar(&verb.certFile, "tls-cert-file", "", "Certificate for --listen")
@@ -58,7 +61,11 @@ func newMCP(env *environment) *cobra.Command {
 }
 
 func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
-	runner, err := v.runner()
+	pod := v.place
+	if pod.isNewPod() || pod.pool != "" {
+		pod.workspace = ""
+	}
+	runner, err := pod.runner()
 	if err != nil {
 		return err
 	}
@@ -75,12 +82,16 @@ func (v *mcpVerb) run(command *cobra.Command, _ []string) error {
 		},
 		MaxOutputBytes:    v.maxOutputBytes,
 		MaxTimeoutSeconds: v.maxTimeout.value,
-		Logger:            slog.New(slog.NewTextHandler(v.ErrOut, nil)),
+		MaxWait:           time.Duration(v.maxWait.value) * time.Second,
 	}
 	if options.Config, options.Namespace, err = v.cluster.load(); err != nil {
 		return err
 	}
 	if v.listen == "" {
+		if err := v.cluster.requireChoice(); err != nil {
+			return err
+		}
+		v.notify("serving MCP for the namespace %s of %s", options.Namespace, options.Config.Host)
 		// One session keeps about a megabyte alive, so by default every few calls would collect garbage.
 		defer debug.SetGCPercent(debug.SetGCPercent(stdioGCPercent))
 		return mcp.ServeStdio(command.Context(), options, v.In, v.Out)
@@ -93,18 +104,24 @@ func (v *mcpVerb) serveHTTP(ctx context.Context, options mcp.Options) error {
 	if err != nil {
 		return err
 	}
-	handler, finish := mcp.NewHTTPHandler(ctx, options)
-	defer finish()
+	waiting, stopWaiting := context.WithCancel(context.Background())
+	defer stopWaiting()
 	mux := http.NewServeMux()
-	mux.Handle(mcpPath, handler)
+	mux.Handle(mcpPath, mcp.NewHTTPHandler(waiting, options))
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 30 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 10 * time.Minute}
 	v.notify("serving MCP at %s://%s%s", scheme, listener.Addr(), mcpPath)
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
 		return err
+	case <-ctx.Done():
 	}
-	return nil
+	defer time.AfterFunc(drainWait, stopWaiting).Stop()
+	drain, stop := context.WithTimeout(context.Background(), drainTimeout)
+	defer stop()
+	return server.Shutdown(drain)
 }
 
 func (v *mcpVerb) openListener(ctx context.Context) (_ net.Listener, scheme string, _ error) {

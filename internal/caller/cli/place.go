@@ -76,6 +76,11 @@ func (p *place) workload() *v1alpha1.Workload {
 }
 
 func (p *place) runner() (v1alpha1.Runner, error) {
+	runner, err := p.uncheckedRunner()
+	return runner, cmp.Or(err, p.check())
+}
+
+func (p *place) uncheckedRunner() (v1alpha1.Runner, error) {
 	runner := v1alpha1.Runner{Image: p.image, PodTemplateName: v1alpha1.ObjectName(p.template), Network: p.network, RunAs: v1alpha1.RunAs(p.runAs)}
 	limits := corev1.ResourceList{}
 	for name, text := range map[corev1.ResourceName]string{corev1.ResourceCPU: p.cpu, corev1.ResourceMemory: p.memory} {
@@ -90,7 +95,7 @@ func (p *place) runner() (v1alpha1.Runner, error) {
 		limits[name] = quantity
 		runner.Resources = &v1alpha1.Resources{Limits: limits}
 	}
-	return runner, p.check()
+	return runner, nil
 }
 
 // workloadKinds has each kind under the names that kubectl takes, but for the plural.

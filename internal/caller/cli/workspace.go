@@ -41,10 +41,11 @@ type workspaceCreateVerb struct {
 func newWorkspaceCreate(env *environment) *cobra.Command {
 	verb := &workspaceCreateVerb{environment: env}
 	command := &cobra.Command{
-		Use:   "create NAME (--image IMAGE | --template NAME | --from KIND/NAME | --pool NAME)",
+		Use:   "create NAME (--image IMAGE | --template NAME | --from KIND/NAME | --pool NAME | --clone-from NAME)",
 		Short: "Create a workspace, and wait until it is ready",
 		Example: `  kubectl cmdrun workspace create dev --image debian:12 --delete-after-idle 8h
-  kubectl cmdrun workspace create notes --image python:3.13 --storage 10Gi --suspend-after-idle 15m`,
+  kubectl cmdrun workspace create notes --image python:3.15 --storage 10Gi --suspend-after-idle 15m
+  kubectl cmdrun workspace create attempt --clone-from dev`,
 		Args:              exactly(1, "the new workspace's name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              verb.run,
@@ -52,6 +53,8 @@ func newWorkspaceCreate(env *environment) *cobra.Command {
 	verb.addPodFlags(command, &env.cluster)
 	verb.envFlags.addFlags(command)
 	flags := command.Flags()
+	flags.StringVar((*string)(&verb.direct.CloneFrom), "clone-from", "", "Start with a copy of this workspace's kept directories, and with its settings")
+	completeFlag(command, "clone-from", env.cluster.completeNames(ownAPI, "commandworkspaces"))
 	flags.StringVar(&verb.direct.WorkingDir, "workdir", "", "Directory in which its runs start")
 	flags.StringArrayVar(&verb.direct.KeepPaths, "keep", nil, "Make this `DIRECTORY` last as /workspace does; may be repeated")
 	flags.StringVar(&verb.storage, "storage", "", "Keep its files on a volume of this `SIZE`, such as 10Gi")
@@ -78,11 +81,15 @@ func (v *workspaceCreateVerb) spec() (v1alpha1.CommandWorkspaceSpec, error) {
 	} else if v.storageClass != "" || v.suspendAfterIdle.given {
 		return spec, errors.New("--storage-class and --suspend-after-idle go only with --storage")
 	}
-	if !v.isNewPod() && v.pool == "" {
-		return spec, errors.New("say what its pod is made from: --image, --template, --from or --pool")
-	}
 	var placeErr, envErr error
-	spec.Runner, placeErr = v.runner()
+	switch {
+	case v.isNewPod() || v.pool != "":
+		spec.Runner, placeErr = v.runner()
+	case spec.CloneFrom != "" && v.container == "":
+		spec.Runner, placeErr = v.uncheckedRunner()
+	default:
+		return spec, errors.New("say what its pod is made from: --image, --template, --from, --pool or --clone-from")
+	}
 	spec.Env, envErr = v.variables()
 	return spec, errors.Join(placeErr, envErr)
 }
@@ -102,6 +109,12 @@ func (v *workspaceCreateVerb) run(command *cobra.Command, arguments []string) er
 	runs, err := v.cluster.client()
 	if err != nil {
 		return err
+	}
+	// The clone itself would wait for a source that does not exist.
+	if spec.CloneFrom != "" {
+		if _, err := runs.GetWorkspace(ctx, string(spec.CloneFrom)); err != nil {
+			return err
+		}
 	}
 	workspace, err := runs.CreateWorkspace(ctx, name, spec)
 	if err == nil && v.wait {

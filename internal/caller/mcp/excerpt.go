@@ -19,14 +19,14 @@ const (
 type rangeInput struct {
 	Offset   int64  `json:"offset,omitempty" jsonschema:"The first byte to read. The default is 0."`
 	MaxBytes int64  `json:"maxBytes,omitempty" jsonschema:"How many bytes to read at most."`
+	Tail     bool   `json:"tail,omitempty" jsonschema:"Read the last maxBytes, and nothing before offset."`
 	Encoding string `json:"encoding,omitempty" jsonschema:"text, the default, or base64 for exact bytes."`
 }
 
 type excerpt struct {
-	Content    string   `json:"content"`
-	NextOffset int64    `json:"nextOffset" jsonschema:"The offset from which to read on."`
-	More       bool     `json:"more" jsonschema:"Whether there is more to read now."`
-	Notes      []string `json:"notes,omitempty" jsonschema:"What was left out, and how to get it."`
+	Content    string `json:"content"`
+	NextOffset int64  `json:"nextOffset" jsonschema:"The offset from which to read on."`
+	More       bool   `json:"more" jsonschema:"Whether there is more to read now."`
 }
 
 func checkEncoding(encoding string) error {
@@ -34,6 +34,13 @@ func checkEncoding(encoding string) error {
 		return fmt.Errorf("encoding must be text or base64, not %q", encoding)
 	}
 	return nil
+}
+
+func decode(text, encoding string) ([]byte, error) {
+	if encoding == encodingBase64 {
+		return base64.StdEncoding.DecodeString(text)
+	}
+	return []byte(text), checkEncoding(encoding)
 }
 
 // resolve fills in the default length and checks the range.
@@ -48,8 +55,14 @@ func (r *rangeInput) resolve(options Options) error {
 	return checkEncoding(r.Encoding)
 }
 
+// seekTail moves a tail's offset on, given the length of the whole.
+func (r *rangeInput) seekTail(length int64) { r.Offset = max(r.Offset, length-r.MaxBytes) }
+
 // excerptOf takes the bytes from r.Offset on; one more than r.MaxBytes shows that there are more.
-func (r *rangeInput) excerptOf(data []byte) excerpt {
+func (c *call) excerptOf(r rangeInput, data []byte) excerpt {
+	for cut := 1; r.Tail && r.Offset > 0 && r.Encoding != encodingBase64 && cut < utf8.UTFMax && len(data) > 0 && !utf8.RuneStart(data[0]); cut++ {
+		data, r.Offset = data[1:], r.Offset+1
+	}
 	more := int64(len(data)) > r.MaxBytes
 	if more {
 		data = data[:r.cut(data)]
@@ -59,7 +72,7 @@ func (r *rangeInput) excerptOf(data []byte) excerpt {
 		result.Content = base64.StdEncoding.EncodeToString(data)
 	} else if !utf8.Valid(data) {
 		result.Content = strings.ToValidUTF8(result.Content, "\uFFFD")
-		result.Notes = []string{"Bytes that are not text show as U+FFFD. Use encoding base64 to get them exactly."}
+		c.note("Bytes that are not text show as U+FFFD. Use encoding base64 to get them exactly.")
 	}
 	return result
 }

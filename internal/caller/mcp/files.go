@@ -4,80 +4,121 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
+	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/client"
 )
 
-const entriesPerPage = 200
+const (
+	entriesPerPage = 200
+	// maxFileBytes is what one call can write, in either encoding, and the largest file that it can edit.
+	maxFileBytes = 8 << 20
+)
 
 // withFiles blames a failure on the workspace if that is gone.
-func (s *session) withFiles(ctx context.Context, use func(client.Files) error) error {
-	workspace, err := s.useWorkspace(ctx)
-	if err != nil {
+func (c *call) withFiles(ctx context.Context, use func(context.Context, client.Files) error) error {
+	if err := c.provideWorkspace(ctx); err != nil {
 		return err
 	}
-	if err := use(s.client.Files(workspace)); err != nil {
-		return cmp.Or(s.lossOf(ctx, workspace), err)
+	patient, stop := c.patiently(ctx)
+	defer stop()
+	switch err := use(patient, c.client.Files(c.workspace)); {
+	case err == nil:
+		return nil
+	case waitIsOver(patient):
+		return c.whyLate(ctx)
+	default:
+		return cmp.Or(c.loss(ctx), err)
 	}
-	return nil
+}
+
+func (c *call) whyLate(ctx context.Context) error {
+	if workspace, err := c.client.GetWorkspace(ctx, c.workspace); err == nil && workspace.Readiness().Reason == v1alpha1.ReasonPending {
+		return fmt.Errorf("the workspace %s is not ready yet, so call again: %s", c.workspace, workspace.Readiness().Message)
+	}
+	return fmt.Errorf("%w, and a change may or may not have been made: look before you call again", errWaitIsOver)
+}
+
+type pathInput struct {
+	placeInput
+	Path string `json:"path" jsonschema:"Absolute, or relative to ~ or to where commands start."`
 }
 
 type readInput struct {
-	Path string `json:"path" jsonschema:"Absolute, or relative to ~ or to where commands start."`
+	pathInput
 	rangeInput
 }
 
-func (s *session) readFile(ctx context.Context, input readInput) (excerpt, error) {
-	if err := input.resolve(s.options); err != nil {
-		return excerpt{}, err
+type readResult struct {
+	placeResult
+	excerpt
+}
+
+func (c *call) readFile(ctx context.Context, input readInput) (readResult, error) {
+	if err := input.resolve(c.Options); err != nil {
+		return readResult{}, err
 	}
 	var data []byte
-	err := s.withFiles(ctx, func(files client.Files) (err error) {
+	err := c.withFiles(ctx, func(ctx context.Context, files client.Files) (err error) {
+		if input.Tail {
+			info, err := files.Stat(ctx, input.Path)
+			if err != nil {
+				return err
+			}
+			input.seekTail(info.Size)
+		}
 		data, err = files.ReadRange(ctx, input.Path, input.Offset, input.MaxBytes+1)
 		return err
 	})
 	if err != nil {
-		return excerpt{}, err
+		return readResult{}, err
 	}
-	result := input.excerptOf(data)
+	result := readResult{excerpt: c.excerptOf(input.rangeInput, data)}
 	if result.More {
-		result.Notes = append(result.Notes, fmt.Sprintf("The file goes on. Call read_file with offset %d for the next part.", result.NextOffset))
+		c.note("The file goes on. Call read_file with offset %d for the next part.", result.NextOffset)
 	}
 	return result, nil
 }
 
 type writeInput struct {
-	Path       string `json:"path" jsonschema:"Absolute, or relative to ~ or to where commands start."`
-	Content    string `json:"content"`
+	pathInput
+	Content    string `json:"content" jsonschema:"At most 8 MiB. Append the rest of a larger file."`
 	Encoding   string `json:"encoding,omitempty" jsonschema:"text, the default, or base64."`
+	Append     bool   `json:"append,omitempty" jsonschema:"Add to the file's end."`
 	Executable bool   `json:"executable,omitempty" jsonschema:"Give the file mode 755. Otherwise an existing file keeps its mode."`
 }
 
 type writeResult struct {
-	Bytes int `json:"bytes" jsonschema:"The file's new size."`
+	placeResult
+	Bytes int `json:"bytes" jsonschema:"How many were written."`
 }
 
-func (s *session) writeFile(ctx context.Context, input writeInput) (writeResult, error) {
-	content, err := []byte(input.Content), checkEncoding(input.Encoding)
-	if input.Encoding == encodingBase64 {
-		content, err = base64.StdEncoding.DecodeString(input.Content)
-	}
-	if err != nil {
-		return writeResult{}, err
-	}
+func (c *call) writeFile(ctx context.Context, input writeInput) (writeResult, error) {
+	content, err := decode(input.Content, input.Encoding)
 	var mode fs.FileMode
-	if input.Executable {
+	switch {
+	case err != nil:
+		return writeResult{}, err
+	case len(content) > maxFileBytes:
+		return writeResult{}, fmt.Errorf("one call can write %d MiB, and this has %d bytes: write the file in parts, with append", maxFileBytes>>20, len(content))
+	case input.Executable && input.Append:
+		return writeResult{}, errors.New("append leaves a file's mode as it is: give executable with the first part")
+	case input.Executable:
 		mode = 0o755
 	}
-	return writeResult{Bytes: len(content)}, s.withFiles(ctx, func(files client.Files) error {
+	return writeResult{Bytes: len(content)}, c.withFiles(ctx, func(ctx context.Context, files client.Files) error {
+		if input.Append {
+			return files.Append(ctx, input.Path, bytes.NewReader(content))
+		}
 		return files.Write(ctx, input.Path, bytes.NewReader(content), mode)
 	})
 }
 
 type listInput struct {
+	placeInput
 	Path   string `json:"path,omitempty" jsonschema:"Absolute, or relative to ~ or to where commands start, which is the default."`
 	Offset uint32 `json:"offset,omitempty" jsonschema:"How many entries to skip."`
 }
@@ -90,14 +131,14 @@ type listEntry struct {
 }
 
 type listResult struct {
+	placeResult
 	Entries []listEntry `json:"entries"`
 	Total   int         `json:"total" jsonschema:"How many entries the directory has."`
-	Notes   []string    `json:"notes,omitempty" jsonschema:"What was left out, and how to get it."`
 }
 
-func (s *session) listFiles(ctx context.Context, input listInput) (listResult, error) {
+func (c *call) listFiles(ctx context.Context, input listInput) (listResult, error) {
 	var page client.Page
-	err := s.withFiles(ctx, func(files client.Files) (err error) {
+	err := c.withFiles(ctx, func(ctx context.Context, files client.Files) (err error) {
 		page, err = files.ListPage(ctx, input.Path, int(input.Offset), entriesPerPage)
 		return err
 	})
@@ -109,7 +150,7 @@ func (s *session) listFiles(ctx context.Context, input listInput) (listResult, e
 		result.Entries = append(result.Entries, listEntry{Name: file.Name, Type: file.Type, Size: file.Size, Target: file.Target})
 	}
 	if to := int(input.Offset) + entriesPerPage; to < page.Total {
-		result.Notes = []string{fmt.Sprintf("%d more entries follow. Call list_files with offset %d for them.", page.Total-to, to)}
+		c.note("%d more entries follow. Call list_files with offset %d for them.", page.Total-to, to)
 	}
 	return result, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
@@ -19,69 +18,65 @@ import (
 )
 
 const (
-	// sessionTimeout bounds the memory of sessions that were never closed. Workspaces expire by themselves.
-	sessionTimeout = 24 * time.Hour
-	// identityTTL only spares a look-up: the API server still checks the token of every request.
-	identityTTL     = time.Minute
-	identityEntries = 4096
-	tokenKey        = "token"
+	// callerTTL only spares a look-up: the API server still checks the token of every request.
+	callerTTL = time.Minute
+	callerKey = "caller"
 )
 
-// NewHTTPHandler serves streamable HTTP until ctx ends; finish then closes the sessions. It uses
-// only the address of options.Config: each caller acts with its own bearer token.
-func NewHTTPHandler(ctx context.Context, options Options) (handler http.Handler, finish func()) {
+// NewHTTPHandler serves streamable HTTP. It uses only the address of options.Config: each caller acts with its own
+// bearer token. When waiting ends, calls return their runs as they are, for another server to go on with.
+func NewHTTPHandler(waiting context.Context, options Options) http.Handler {
 	options.Config = rest.AnonymousClientConfig(options.Config)
-	s := newServer(options)
-	s.endCallsWith(ctx)
-	handler = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s.protocol },
-		&sdk.StreamableHTTPOptions{SessionTimeout: sessionTimeout})
-	callers := identities{config: options.Config, known: cache.NewLRUExpireCache(identityEntries)}
-	handler = auth.RequireBearerToken(callers.verify, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(handler)
-	return http.NewCrossOriginProtection().Handler(handler), s.close
+	s := newServer(waiting, options, httpOrigin)
+	var handler http.Handler = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s.protocol },
+		&sdk.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true, MaxRequestBodyBytes: maxRequestBytes})
+	handler = withBody(sessions{handler}.serve)
+	known := callers{Options: options, byToken: cache.NewLRUExpireCache(cacheEntries)}
+	handler = auth.RequireBearerToken(known.verify, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(handler)
+	return http.NewCrossOriginProtection().Handler(handler)
 }
 
-// identities asks the API server whose a token is, which ties a session to one user while that
-// user's tokens come and go.
-type identities struct {
-	config *rest.Config
-	known  *cache.LRUExpireCache
+// callers asks the API server whose a token is, so that handles outlast a user's tokens.
+type callers struct {
+	Options
+	byToken *cache.LRUExpireCache
 }
 
-func (i identities) verify(ctx context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
+func (c callers) verify(ctx context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
 	key := sha256.Sum256([]byte(token))
-	remembered, _ := i.known.Get(key)
-	user, ok := remembered.(string)
+	remembered, _ := c.byToken.Get(key)
+	who, ok := remembered.(caller)
 	if !ok {
 		var err error
-		if user, err = i.ask(ctx, token); apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		if who, err = c.ask(ctx, token); apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("%w: the API server does not accept it", auth.ErrInvalidToken)
 		} else if err != nil {
 			return nil, fmt.Errorf("asking the API server about the token: %w", err)
 		}
-		i.known.Add(key, user, identityTTL)
+		c.byToken.Add(key, who, callerTTL)
 	}
-	return &auth.TokenInfo{UserID: user, Extra: map[string]any{tokenKey: token}}, nil
+	return &auth.TokenInfo{UserID: who.user, Extra: map[string]any{callerKey: who}}, nil
 }
 
-func (i identities) ask(ctx context.Context, token string) (string, error) {
-	config := rest.CopyConfig(i.config)
+func (c callers) ask(ctx context.Context, token string) (who caller, err error) {
+	config := rest.CopyConfig(c.Config)
 	config.BearerToken = token
-	caller, err := client.New(config, metav1.NamespaceDefault)
-	if err != nil {
-		return "", err
+	if who.client, err = client.New(config, c.Namespace); err != nil {
+		return who, err
 	}
-	user, err := caller.User(ctx)
-	if err == nil && user == "" {
+	if who.user, err = who.client.User(ctx); err == nil && who.user == "" {
 		err = errors.New("it named no user")
 	}
-	return user, err
+	return who, err
 }
 
-// bearerToken is empty on stdio.
-func bearerToken(request *sdk.CallToolRequest) string {
-	if request.Extra == nil || request.Extra.TokenInfo == nil {
-		return ""
-	}
-	token, _ := request.Extra.TokenInfo.Extra[tokenKey].(string)
-	return token
+// callerOf is for a request that verify has admitted.
+func callerOf(token *auth.TokenInfo) caller {
+	who, _ := token.Extra[callerKey].(caller)
+	return who
+}
+
+func httpOrigin(_ context.Context, request *sdk.CallToolRequest) (origin, error) {
+	header := request.Extra.Header
+	return origin{caller: callerOf(request.Extra.TokenInfo), session: header.Get(sessionHeader), callKey: header.Get(callKeyHeader)}, nil
 }

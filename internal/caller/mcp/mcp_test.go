@@ -5,22 +5,16 @@ import (
 	"encoding/json"
 	"io"
 	"io/fs"
-	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/transport"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/caller/mcp"
@@ -31,22 +25,21 @@ type arguments = map[string]any
 
 // answer has the fields of every tool's result, and the text of an error.
 type answer struct {
-	Run, Verdict, Message, Stdout, Stderr, Content string
-	ExitCode                                       *int32
-	NextOffset                                     int64
-	More                                           bool
-	Total                                          int
-	Notes                                          []string
-	Entries                                        []struct{ Name, Type string }
-	Processes                                      []v1alpha1.Process
-	Failure                                        string
+	Workspace, Run, Verdict, Message, Stdout, Stderr, Content string
+	ExitCode                                                  *int32
+	NextOffset                                                int64
+	More                                                      bool
+	Total, Bytes, Replacements                                int
+	Notes                                                     []string
+	Entries                                                   []struct{ Name, Type string }
+	Processes                                                 []v1alpha1.Process
+	Failure                                                   string
 }
 
 func options() mcp.Options {
 	return mcp.Options{
-		Config: stage.Front, Namespace: stage.Namespace, MaxOutputBytes: 20, MaxTimeoutSeconds: 60,
+		Config: stage.Front, Namespace: stage.Namespace, MaxOutputBytes: 20, MaxTimeoutSeconds: 60, MaxWait: time.Minute,
 		NewWorkspace: v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: "busybox:1.35"}, DeleteAfterIdleSeconds: 600},
-		Logger:       slog.New(slog.NewTextHandler(GinkgoWriter, nil)),
 	}
 }
 
@@ -55,12 +48,12 @@ type model struct {
 	progress chan string
 }
 
-func connect(over sdk.Transport) (model, error) {
+func connect(over sdk.Transport, protocol string) (model, error) {
 	progress := make(chan string, 100)
 	client := sdk.NewClient(&sdk.Implementation{Name: "test"}, &sdk.ClientOptions{
 		ProgressNotificationHandler: func(_ context.Context, note *sdk.ProgressNotificationClientRequest) { progress <- note.Params.Message },
 	})
-	session, err := client.Connect(context.Background(), over, nil)
+	session, err := client.Connect(context.Background(), over, &sdk.ClientSessionOptions{ProtocolVersion: protocol})
 	return model{ClientSession: session, progress: progress}, err
 }
 
@@ -69,7 +62,7 @@ func overStdio(with mcp.Options) model {
 	clientIn, serverOut := io.Pipe()
 	served := make(chan error, 1)
 	go func() { served <- mcp.ServeStdio(context.Background(), with, serverIn, serverOut) }()
-	connected, err := connect(&sdk.IOTransport{Reader: clientIn, Writer: clientOut})
+	connected, err := connect(&sdk.IOTransport{Reader: clientIn, Writer: clientOut}, "")
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() {
 		_ = connected.Close()
@@ -117,14 +110,79 @@ var _ = Describe("A session on stdio", func() {
 
 	JustBeforeEach(func() { agent = overStdio(options()) })
 
-	It("makes one workspace on first use, and gives it up at its end", func(ctx SpecContext) {
-		Expect(agent.ListTools(ctx, nil)).To(HaveField("Tools", HaveLen(6)))
+	It("makes one workspace on first use, says so, and leaves it to the next session", func(ctx SpecContext) {
+		Expect(agent.ListTools(ctx, nil)).To(HaveField("Tools", HaveLen(8)))
 		Expect(stage.Workspaces()).To(BeEmpty())
-		Expect(run("one")).To(And(HaveField("Stdout", "one"), HaveField("Verdict", "Completed"), HaveField("ExitCode", HaveValue(BeZero()))))
-		Expect(run("two")).To(HaveField("Stdout", "two"))
-		Expect(stage.Workspaces()).To(ConsistOf(HaveField("Spec.DeleteAfterIdleSeconds", BeEquivalentTo(600))))
+		first := run("one")
+		Expect(first.Notes).To(ConsistOf(ContainSubstring("made a new, empty workspace")))
+		Expect(first).To(And(HaveField("Stdout", "one"), HaveField("Verdict", "Completed"), HaveField("ExitCode", HaveValue(BeZero()))))
+		Expect(run("two")).To(And(HaveField("Workspace", first.Workspace), HaveField("Notes", BeEmpty())))
 		Expect(agent.Close()).To(Succeed())
-		Eventually(stage.Workspaces).Should(ConsistOf(HaveField("Spec.DeleteAfterIdleSeconds", BeEquivalentTo(1))))
+		Expect(overStdio(options()).call("run_command", arguments{"script": "three", "workspace": first.Workspace})).To(
+			And(HaveField("Stdout", "three"), HaveField("Workspace", first.Workspace), HaveField("Notes", BeEmpty())))
+		Expect(stage.Workspaces()).To(ConsistOf(HaveField("Spec.DeleteAfterIdleSeconds", BeEquivalentTo(600))))
+	})
+
+	It("never passes a new workspace off as that of a handle", func(ctx SpecContext) {
+		handle := run("one").Workspace
+		Expect(stage.Objects.Delete(ctx, &stage.Workspaces()[0])).To(Succeed())
+		for range 2 {
+			Expect(agent.call("list_files", arguments{"workspace": handle})).To(failWith("files and processes are gone"))
+		}
+		Expect(stage.Workspaces()).To(BeEmpty())
+	})
+
+	It("gives every value in its schemas a single type, and takes null for an argument that is left out", func(ctx SpecContext) {
+		tools, err := agent.ListTools(ctx, nil)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(json.Marshal(tools)).To(And(ContainSubstring(`"type":"array"`), Not(ContainSubstring(`"type":[`))))
+		Expect(agent.call("run_command", arguments{"script": "one", "command": nil, "env": nil})).To(HaveField("Stdout", "one"))
+	})
+
+	It("returns a run that outlasts a host's patience, and lets it go on", func() {
+		hasty := options()
+		hasty.MaxWait = 200 * time.Millisecond
+		Expect(overStdio(hasty).call("run_command", arguments{"script": "hang"}).Notes).To(ContainElement(HavePrefix("The run goes on")))
+		Expect(stage.Runs()).To(ConsistOf(HaveField("Spec.Cancel", false)))
+	})
+
+	DescribeTable("edits exact text, or leaves the file as it is",
+		func(before string, edit arguments, after, failure string) {
+			path := filepath.Join(stage.Directory, "file")
+			Expect(os.WriteFile(path, []byte(before), 0o644)).To(Succeed())
+			edit["path"] = "file"
+			result := agent.call("edit_file", edit)
+			Expect(result).To(failWith(failure))
+			Expect(result.Replacements == 0).To(Equal(failure != ""))
+			Expect(os.ReadFile(path)).To(BeEquivalentTo(after))
+		},
+		Entry("once", "a $1 \xff c", arguments{"oldText": "$1", "newText": "$2"}, "a $2 \xff c", ""),
+		Entry("everywhere", "a a", arguments{"oldText": "a", "newText": "", "replaceAll": true}, " ", ""),
+		Entry("with CRLF", "a\r\nb\r\n", arguments{"oldText": "a\nb", "newText": "x\ny"}, "x\r\ny\r\n", ""),
+		Entry("missing", "a", arguments{"oldText": "b", "newText": "c"}, "a", "does not have oldText"),
+		Entry("overlapping", "aaa", arguments{"oldText": "aa", "newText": "b"}, "aaa", "2 times"),
+	)
+
+	It("keeps all the edits that are made at once", func() {
+		agent.call("write_file", arguments{"path": "file", "content": "abcdef"})
+		var edits sync.WaitGroup
+		for _, letter := range strings.Split("abcdef", "") {
+			edits.Go(func() {
+				defer GinkgoRecover()
+				agent.call("edit_file", arguments{"path": "file", "oldText": letter, "newText": strings.ToUpper(letter)})
+			})
+		}
+		edits.Wait()
+		Expect(agent.call("read_file", arguments{"path": "file"})).To(HaveField("Content", "ABCDEF"))
+	})
+
+	It("appends, and reads tails without splitting a character", func() {
+		agent.call("write_file", arguments{"path": "log", "content": "a"})
+		agent.call("write_file", arguments{"path": "log", "content": "€yz", "append": true})
+		Expect(agent.call("read_file", arguments{"path": "log", "tail": true})).To(HaveField("Content", "a€yz"))
+		Expect(agent.call("read_file", arguments{"path": "log", "tail": true, "maxBytes": 4})).To(HaveField("Content", "yz"))
+		name := run("0123456789abcdefghijklmnopqrstuvwxyz").Run
+		Expect(agent.call("read_output", arguments{"run": name, "tail": true, "maxBytes": 15})).To(HaveField("Content", "lmnopqrstuvwxyz"))
 	})
 
 	DescribeTable("says once that its workspace is gone, and then starts afresh",
@@ -143,7 +201,7 @@ var _ = Describe("A session on stdio", func() {
 
 	It("says what it omitted, and serves that by range without splitting a character", func() {
 		result := run("0123456789abcdé€fghijklmnopqrstuvwxyz")
-		Expect(result.Notes).To(ConsistOf(And(HavePrefix("20 of 40 bytes of stdout"), ContainSubstring(`"offset": 10`))))
+		Expect(result.Notes).To(ContainElement(And(HavePrefix("20 of 40 bytes of stdout"), ContainSubstring(`"offset": 10`))))
 		Expect(agent.call("read_output", arguments{"run": result.Run, "offset": 10, "maxBytes": 8})).To(And(
 			HaveField("Content", "abcdé"), HaveField("NextOffset", BeEquivalentTo(16)), HaveField("More", true)))
 		Expect(agent.call("read_output", arguments{"run": result.Run, "offset": 37})).To(And(HaveField("Content", "xyz"), HaveField("More", false)))
@@ -163,7 +221,7 @@ var _ = Describe("A session on stdio", func() {
 
 	It("runs a command once for one idempotency key", func() {
 		first := agent.call("run_command", arguments{"script": "pay", "idempotencyKey": "Call #1"})
-		Expect(agent.call("run_command", arguments{"script": "pay", "idempotencyKey": "Call #1"})).To(Equal(first))
+		Expect(agent.call("run_command", arguments{"script": "pay", "idempotencyKey": "Call #1"})).To(HaveField("Run", first.Run))
 		Expect(agent.call("run_command", arguments{"script": "other", "idempotencyKey": "Call #1"})).To(failWith("choose a new one"))
 		Expect(stage.Runs()).To(HaveLen(1))
 	})
@@ -189,11 +247,11 @@ var _ = Describe("A session on stdio", func() {
 	})
 
 	It("writes and reads files, exactly if asked", func() {
-		Expect(agent.call("write_file", arguments{"path": "bin/x", "content": "Yf8=", "encoding": "base64", "executable": true})).To(BeZero())
+		Expect(agent.call("write_file", arguments{"path": "bin/x", "content": "Yf8=", "encoding": "base64", "executable": true})).To(HaveField("Bytes", 2))
 		Expect(os.Stat(filepath.Join(stage.Directory, "bin/x"))).To(HaveField("Mode()", fs.FileMode(0o755)))
 		Expect(agent.call("read_file", arguments{"path": "bin/x", "encoding": "base64"})).To(HaveField("Content", "Yf8="))
 		Expect(agent.call("read_file", arguments{"path": "bin/x"})).To(And(HaveField("Content", "a\uFFFD"), HaveField("Notes", ConsistOf(ContainSubstring("base64")))))
-		Expect(agent.call("write_file", arguments{"path": "long", "content": strings.Repeat("x", 21)})).To(BeZero())
+		Expect(agent.call("write_file", arguments{"path": "long", "content": strings.Repeat("x", 21)})).To(HaveField("Bytes", 21))
 		Expect(agent.call("read_file", arguments{"path": "long"})).To(HaveField("Notes", ConsistOf(ContainSubstring("offset 20"))))
 	})
 
@@ -201,7 +259,7 @@ var _ = Describe("A session on stdio", func() {
 		for index := range 201 {
 			Expect(os.WriteFile(filepath.Join(stage.Directory, strconv.Itoa(1000+index)), nil, 0o644)).To(Succeed())
 		}
-		Expect(agent.call("list_files", arguments{})).To(And(HaveField("Entries", HaveLen(200)), HaveField("Notes", ConsistOf(ContainSubstring("offset 200")))))
+		Expect(agent.call("list_files", arguments{})).To(And(HaveField("Entries", HaveLen(200)), HaveField("Notes", ContainElement(ContainSubstring("offset 200")))))
 		Expect(agent.call("list_files", arguments{"offset": 200})).To(HaveField("Entries", ConsistOf(HaveField("Name", "1200"))))
 	})
 
@@ -210,6 +268,9 @@ var _ = Describe("A session on stdio", func() {
 		Entry(nil, "run_command", arguments{}, "exactly one of script"),
 		Entry(nil, "run_command", arguments{"script": "x", "timeoutSeconds": 61}, "from 1 to 60"),
 		Entry(nil, "run_command", arguments{"script": "x", "image": "mine"}, "image"),
+		Entry(nil, "run_command", arguments{"script": "x", "workspace": "team"}, "no workspace of yours"),
+		Entry(nil, "run_command", arguments{"script": "#!/usr/bin/python3", "shell": "main"}, "bash or sh"),
+		Entry(nil, "write_file", arguments{"path": "x", "content": strings.Repeat("x", 8<<20+1)}, "with append"),
 		Entry(nil, "read_file", arguments{"path": "nothing"}, "no such file"),
 		Entry(nil, "read_file", arguments{"path": "x", "offset": -1}, "negative"),
 		Entry(nil, "write_file", arguments{"path": "x", "content": "!", "encoding": "base64"}, "base64"),
@@ -226,57 +287,11 @@ var _ = Describe("A shared workspace", func() {
 		Expect(overStdio(shared).call("run_command", arguments{"script": "one"})).To(HaveField("Stdout", "one"))
 		Expect(stage.Runs()).To(ConsistOf(HaveField("Spec.WorkspaceName", BeEquivalentTo("team"))))
 	})
-})
 
-var _ = Describe("Sessions over HTTP", func() {
-	var address string
-	tokenOf := func(ctx context.Context, name string) string {
-		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: name}}
-		request := &authenticationv1.TokenRequest{}
-		Expect(stage.Objects.Create(ctx, account)).To(Succeed())
-		Expect(stage.Objects.SubResource("token").Create(ctx, account, request)).To(Succeed())
-		return request.Status.Token
-	}
-	clientWith := func(token string) *http.Client {
-		return &http.Client{Transport: transport.NewBearerAuthRoundTripper(token, http.DefaultTransport)}
-	}
-	as := func(token string) model {
-		connected, err := connect(&sdk.StreamableClientTransport{Endpoint: address, HTTPClient: clientWith(token)})
-		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(connected.Close)
-		return connected
-	}
-
-	JustBeforeEach(func(ctx SpecContext) {
-		serving, stop := context.WithCancel(context.Background())
-		handler, finish := mcp.NewHTTPHandler(serving, options())
-		server := httptest.NewServer(handler)
-		DeferCleanup(func() { stop(); finish(); server.Close() })
-		address = server.URL
-		Expect(stage.Objects.Create(ctx, &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: "allowed"},
-			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: "allowed"}},
-		})).To(Succeed())
-	})
-
-	It("act with each caller's own rights, in a workspace each", func(ctx SpecContext) {
-		allowed, echo := tokenOf(ctx, "allowed"), arguments{"script": "hello"}
-		Eventually(as(allowed).call).WithArguments("run_command", echo).Should(HaveField("Stdout", "hello"))
-		Expect(as(allowed).call("run_command", echo)).To(HaveField("Stdout", "hello"))
-		Expect(as(tokenOf(ctx, "visitor")).call("run_command", echo)).To(failWith(":visitor\" cannot create"))
-		Expect(stage.Workspaces()).To(HaveLen(2))
-	})
-
-	It("admit nobody without a valid token, and no user to another's session", func(ctx SpecContext) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodDelete, address, nil)
-		Expect(err).NotTo(HaveOccurred())
-		request.Header.Set("Mcp-Session-Id", as(tokenOf(ctx, "allowed")).ID())
-		for token, code := range map[string]int{"": 401, "made-up": 401, tokenOf(ctx, "visitor"): 403} {
-			response, err := clientWith(token).Do(request)
-			Expect(err).NotTo(HaveOccurred())
-			Expect(response).To(HaveHTTPStatus(code))
-			Expect(response.Body.Close()).To(Succeed())
-		}
+	It("is made when it is missing", func() {
+		shared := options()
+		shared.SharedWorkspace = "team"
+		Expect(overStdio(shared).call("run_command", arguments{"script": "one"}).Notes).To(ConsistOf(ContainSubstring("new, empty")))
+		Expect(stage.Workspaces()).To(ConsistOf(HaveField("Name", "team")))
 	})
 })

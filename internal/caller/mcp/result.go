@@ -1,8 +1,6 @@
 package mcp
 
 import (
-	"fmt"
-
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/wire/statuslog"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
@@ -17,12 +15,12 @@ type runState struct {
 }
 
 type runResult struct {
+	placeResult
 	runState
 	Stdout               string             `json:"stdout"`
 	Stderr               string             `json:"stderr"`
 	DurationMilliseconds *int64             `json:"durationMilliseconds,omitempty"`
 	Processes            []v1alpha1.Process `json:"processes,omitempty" jsonschema:"After a timeout, what each process was waiting on."`
-	Notes                []string           `json:"notes,omitempty" jsonschema:"What was left out, and how to get it."`
 }
 
 func stateOf(run *v1alpha1.CommandRun) runState {
@@ -34,32 +32,32 @@ func stateOf(run *v1alpha1.CommandRun) runState {
 	return state
 }
 
-func resultOf(run *v1alpha1.CommandRun) runResult {
-	result := runResult{
+func (c *call) resultOf(run *v1alpha1.CommandRun) runResult {
+	for _, stream := range streamapi.Outputs {
+		c.noteOmissions(run, stream)
+	}
+	if uncertainty := statuslog.Uncertainty(run); uncertainty != "" {
+		c.note("The output is incomplete: %s", uncertainty)
+	}
+	if !run.Finished() {
+		c.note("The run goes on. Call read_output for its output, with waitSeconds to wait for its end.")
+	}
+	return runResult{
 		runState:             stateOf(run),
 		Stdout:               statuslog.Output(run, streamapi.Stdout).Text,
 		Stderr:               statuslog.Output(run, streamapi.Stderr).Text,
 		DurationMilliseconds: run.Status.DurationMilliseconds,
 		Processes:            run.Status.Processes,
-		Notes:                append(notesOn(run, streamapi.Stdout), notesOn(run, streamapi.Stderr)...),
 	}
-	if uncertainty := statuslog.Uncertainty(run); uncertainty != "" {
-		result.Notes = append(result.Notes, "The output is incomplete: "+uncertainty)
-	}
-	if !run.Finished() {
-		result.Notes = append(result.Notes, "The run goes on. Call read_output, with waitSeconds to wait for its end.")
-	}
-	return result
 }
 
-func notesOn(run *v1alpha1.CommandRun, stream streamapi.Stream) (notes []string) {
+func (c *call) noteOmissions(run *v1alpha1.CommandRun, stream streamapi.Stream) {
 	output := statuslog.Output(run, stream)
 	if output.OmittedBytes > 0 {
-		notes = append(notes, fmt.Sprintf("%d of %d bytes of %s were omitted. To get them, call read_output soon with "+
-			`{"run": %q, "stream": %q, "offset": %d}.`, output.OmittedBytes, output.TotalBytes, stream, run.Name, stream, output.OmittedAt))
+		c.note("%d of %d bytes of %s were omitted. To get them, call read_output with "+`{"workspace": %q, "run": %q, "stream": %q, "offset": %d}.`,
+			output.OmittedBytes, output.TotalBytes, stream, c.workspace, run.Name, stream, output.OmittedAt)
 	}
 	if len(output.Raw) > 0 {
-		notes = append(notes, fmt.Sprintf("Bytes of %s that are not text show as U+FFFD. read_output with encoding base64 has them exactly.", stream))
+		c.note("Bytes of %s that are not text show as U+FFFD. read_output with encoding base64 has them exactly.", stream)
 	}
-	return notes
 }

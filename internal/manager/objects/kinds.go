@@ -78,7 +78,7 @@ type Pool struct {
 	Decoding `json:"-"`
 }
 
-// Workspace is a CommandWorkspace.
+// Workspace is a CommandWorkspace. A clone's spec is the completed one.
 type Workspace struct {
 	v1alpha1.CommandWorkspace
 	Decoding `json:"-"`
@@ -100,6 +100,11 @@ func (p *Pool) UnmarshalJSON(data []byte) (err error) {
 // UnmarshalJSON implements json.Unmarshaler.
 func (w *Workspace) UnmarshalJSON(data []byte) (err error) {
 	w.Decoding, err = decode(data, &w.CommandWorkspace, &w.ObjectMeta, &w.Spec, &w.Status)
+	if clone := w.Status.Clone; clone != nil && w.Spec.CloneFrom != "" {
+		own := w.Spec
+		w.Spec = *clone.Spec.DeepCopy()
+		w.Spec.SuspendAfterIdleSeconds, w.Spec.DeleteAfterIdleSeconds = own.SuspendAfterIdleSeconds, own.DeleteAfterIdleSeconds
+	}
 	return err
 }
 

@@ -3,14 +3,12 @@ package streams
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -68,7 +66,7 @@ func (b backend) reachWorkspace(ctx context.Context, workspace *objects.Workspac
 		return agent, newFailure(http.StatusConflict, workspace.Name,
 			fmt.Sprintf("workspace %s is %s: %s", workspace.Name, ready.Reason, ready.Message))
 	case ready.Reason == v1alpha1.ReasonSuspended:
-		err = errors.Join(err, b.resume(ctx, workspace))
+		err = errors.Join(err, workspace.Resume(ctx, b.Writer))
 	case ready.Reason == v1alpha1.ReasonReady:
 		var pod *corev1.Pod
 		if agent.transport, pod, err = b.agentIn(ctx, objects.Sibling(workspace, workspace.Status.PodName), workspace.Status.PodUID); err == nil {
@@ -100,15 +98,4 @@ func (a workspaceAgent) probe(ctx context.Context, name string) (http.Header, er
 		return nil, failure
 	}
 	return answer.Header, nil
-}
-
-// resume asks once: not while an earlier request is still to be acted on, and not from a stale copy.
-func (b backend) resume(ctx context.Context, workspace *objects.Workspace) error {
-	if asked := workspace.Annotations[v1alpha1.ResumeAnnotation]; asked != "" && asked != workspace.Status.ObservedResume {
-		return nil
-	}
-	patch := client.MergeFromWithOptions(workspace, client.MergeFromWithOptimisticLock{})
-	resumed := workspace.DeepCopy()
-	metav1.SetMetaDataAnnotation(&resumed.ObjectMeta, v1alpha1.ResumeAnnotation, rand.Text())
-	return b.Writer.Patch(ctx, resumed, patch)
 }

@@ -23,10 +23,12 @@ import (
 	"github.com/commandrun/commandrun/internal/pod/process"
 	"github.com/commandrun/commandrun/internal/pod/seed"
 	"github.com/commandrun/commandrun/internal/pod/spool"
+	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 	"github.com/commandrun/commandrun/internal/wire/bulk"
 	"github.com/commandrun/commandrun/internal/wire/identity"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
+	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
 const mostLogBytes = 256 << 20
@@ -80,7 +82,7 @@ func Serve(root install.Root, address string, manager identity.PublicKey, plan p
 	time.AfterFunc(rehearsalDelay, agent.rehearse)
 	failed := make(chan error, 1)
 	go func() {
-		failed <- NewServer(agent.Handler(files.Handler(agent.locateFile)), key.TLSConfig(manager)).ServeTLS(listener, "", "")
+		failed <- NewServer(agent.Handler(agent.files(root)), key.TLSConfig(manager)).ServeTLS(listener, "", "")
 	}()
 	for {
 		select {
@@ -92,6 +94,15 @@ func Serve(root install.Root, address string, manager identity.PublicKey, plan p
 			return err
 		}
 	}
+}
+
+func (a *Agent) files(root install.Root) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", files.Handler(a.locateFile))
+	mux.Handle(streamapi.FilesClonePath, &files.Cloner{
+		Path: root.Path, User: func() (users.Account, error) { return a.host.User("") }, Durable: a.host.Pod.Storage,
+	})
+	return mux
 }
 
 func assemble(root install.Root, supervisor *process.Supervisor, plan podlayout.Plan, seeded seed.Result) (*Agent, error) {

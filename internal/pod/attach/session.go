@@ -25,6 +25,8 @@ type session struct {
 	masked              map[streamapi.Stream]int64
 	inputAck, inputRoom int64
 	endSent             bool
+	// ackIsWanted is set when the caller has asked how much of its input has arrived.
+	ackIsWanted bool
 	// turn makes the streams alternate, so that a flood of one does not starve the other.
 	turn int
 }
@@ -121,6 +123,8 @@ func (s *session) take(frame streamapi.Frame, data []byte) error {
 		return s.hub.takeInput(data)
 	case frame.Kind == streamapi.FrameEnd && feeds:
 		return s.hub.endInput(frame.Length)
+	case frame.Kind == streamapi.FrameAck && feeds:
+		s.ackIsWanted = true
 	case frame.Kind == streamapi.FrameResize && feeds:
 		s.hub.takeSize(frame.Size())
 	default:
@@ -169,8 +173,8 @@ func (s *session) nextForInput() (none streamapi.Frame) {
 	case in.limit()-s.inputRoom >= int64(in.allowance()/4):
 		s.inputRoom = in.limit()
 		return streamapi.Frame{Kind: streamapi.FrameRoom, Length: s.inputRoom}
-	case arrived-s.inputAck >= int64(in.allowance()/4):
-		s.inputAck = arrived
+	case arrived-s.inputAck >= int64(in.allowance()/4) || s.ackIsWanted:
+		s.inputAck, s.ackIsWanted = arrived, false
 		return streamapi.Frame{Kind: streamapi.FrameAck, Length: arrived}
 	}
 	return none

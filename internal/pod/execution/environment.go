@@ -14,6 +14,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/pod/users"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 var presets = map[string]string{
@@ -65,7 +66,7 @@ func (h *Host) environment(order *agentapi.Start, user users.Account, dir string
 			variables[name] = variables["OMP_NUM_THREADS"]
 		}
 	}
-	delete(variables, agentapi.MarkerVariable)
+	delete(variables, podlayout.MarkerVariable)
 	env := make([]string, 0, len(variables))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		env = append(env, name+"="+variables[name])

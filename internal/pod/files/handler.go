@@ -48,18 +48,18 @@ func newHandler(locate Locator, files guard) http.Handler {
 			query := request.URL.Query()
 			user, path, err := locate(query.Get(streamapi.ParamRunAs), query.Get(streamapi.ParamPath))
 			if err != nil {
-				refuse(response, request, err.Error(), http.StatusConflict)
+				reply(response, request, err.Error(), http.StatusConflict)
 			} else if err := user.Do(func() error { return serve(response, request, path) }); err != nil {
-				refuse(response, request, describeFailure(path, err), statusOf(err))
+				reply(response, request, describeFailure(path, err), statusOf(err))
 			}
 		})
 	}
 	return mux
 }
 
-// refuse goes on reading an upload for a moment. Closing at once would reset the connection, and its sender
+// reply goes on reading an upload for a moment. Closing at once would reset the connection, and its sender
 // might see that instead of the answer.
-func refuse(response http.ResponseWriter, request *http.Request, message string, status int) {
+func reply(response http.ResponseWriter, request *http.Request, message string, status int) {
 	const lingering = time.Second
 	control := http.NewResponseController(response)
 	_ = control.EnableFullDuplex()
@@ -98,6 +98,8 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case isAny(fs.ErrPermission, syscall.EROFS, errProtected):
 		return http.StatusForbidden
+	case isAny(errChanged):
+		return http.StatusPreconditionFailed
 	case isAny(syscall.ENOSPC, syscall.EDQUOT):
 		return http.StatusInsufficientStorage
 	case isAny(syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.EBUSY, fs.ErrExist, errSpecial, errNotMoved):

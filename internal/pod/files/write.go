@@ -2,6 +2,8 @@ package files
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -23,6 +26,11 @@ import (
 
 const newFileMode fs.FileMode = 0o644
 
+var errChanged = errors.New("the file has changed since it was read")
+
+// conditionalWrites take turns, so that of two edits of one file neither undoes the other.
+var conditionalWrites sync.Mutex
+
 func (g guard) write(response http.ResponseWriter, request *http.Request, path string) error {
 	if strings.HasSuffix(path, "/") {
 		return syscall.EISDIR
@@ -32,11 +40,31 @@ func (g guard) write(response http.ResponseWriter, request *http.Request, path s
 		return err
 	}
 	defer closeQuietly(root)
+	if digest := request.URL.Query().Get(streamapi.ParamIfSHA256); digest != "" {
+		conditionalWrites.Lock()
+		defer conditionalWrites.Unlock()
+		if err := g.requireDigest(path, digest); err != nil {
+			return err
+		}
+	}
 	attributes, err := attributesFor(root, name, request.URL.Query())
 	if err == nil {
 		err = archive.Replace(root, name, attributes, request.Body)
 	}
 	return done(response, err)
+}
+
+func (g guard) requireDigest(path, wanted string) error {
+	file, err := g.openFile(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(file)
+	digest := sha256.New()
+	if _, err = archive.Copy(digest, file); err == nil && hex.EncodeToString(digest.Sum(nil)) != wanted {
+		return errChanged
+	}
+	return err
 }
 
 // attributesFor keeps the owner of the file being replaced, and its mode unless another was asked for.
@@ -107,7 +135,8 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 		return err
 	}
 	defer closeQuietly(root)
-	skipped, err := archive.Unpack(root, request.Body, func(string) {})
+	var unpacked streamapi.Unpacked
+	unpacked.Skipped, err = archive.Unpack(root, request.Body, unpacked.Note)
 	if isNew {
 		err = cmp.Or(err, archive.Finish(root, attributes))
 	}
@@ -115,7 +144,7 @@ func (g guard) unpack(response http.ResponseWriter, request *http.Request, path 
 		return err
 	}
 	response.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(response).Encode(streamapi.Unpacked{Skipped: skipped})
+	return json.NewEncoder(response).Encode(unpacked)
 }
 
 func (g guard) makeDirectory(path string, mode fs.FileMode) error {

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/commandrun/commandrun/internal/pod/users"
-	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // Command is what to run: Args or Script.
 type Command struct {
-	// ID is unique, and reaches the command as agentapi.MarkerVariable.
+	// ID is unique, and reaches the command as podlayout.MarkerVariable.
 	ID     string
 	Args   []string
 	Script string
@@ -69,7 +69,7 @@ type launch struct {
 func prepare(command Command) (*launch, error) {
 	l := &launch{id: command.ID, redact: command.Redact, request: request{
 		Args:       command.Args,
-		Env:        append(slices.Clip(command.Env), agentapi.MarkerVariable+"="+command.ID),
+		Env:        append(slices.Clip(command.Env), podlayout.MarkerVariable+"="+command.ID),
 		Dir:        command.Dir,
 		User:       command.User,
 		OnTerminal: command.OnTerminal,

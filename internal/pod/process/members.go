@@ -4,7 +4,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/commandrun/commandrun/internal/wire/agentapi"
+	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
 
 // members yields the tree's processes, zombies included, in the order of their PIDs. It reads /proc
@@ -56,7 +56,7 @@ func (s *Supervisor) markerOf(orphan stat) string {
 	if id != "" {
 		return id
 	}
-	return lookUp(strings.Split(string(readPrivate(orphan.pid, "environ")), "\x00"), agentapi.MarkerVariable)
+	return lookUp(strings.Split(string(readPrivate(orphan.pid, "environ")), "\x00"), podlayout.MarkerVariable)
 }
 
 // ownsOrphan decides whose a process is when it has no shepherd above it. Its session or its

@@ -12,7 +12,3 @@ const FrameBytes = 16 << 10
 
 // ProofPatience is how long an agent goes on trying after one ProveIsolation order.
 const ProofPatience = time.Second
-
-// MarkerVariable holds a run's UID. The agent sets it last, so a secret variable of this name is masked
-// and reaches no command.
-const MarkerVariable = "COMMANDRUN_UID"

@@ -17,3 +17,5 @@ func IsSparse(fs.FileInfo) bool { return false }
 func Extents(_ *os.File, size int64) []Extent { return []Extent{{0, size}} }
 
 func dateLink(*os.Root, string, time.Time) {}
+
+func ownerOf(fs.FileInfo) (uid, gid int) { return 0, 0 }

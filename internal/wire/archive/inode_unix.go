@@ -56,3 +56,10 @@ func dateLink(root *os.Root, name string, modified time.Time) {
 		_ = unix.UtimesNanoAt(int(directory.Fd()), filepath.Base(name), []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
 	}
 }
+
+func ownerOf(info fs.FileInfo) (uid, gid int) {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return int(stat.Uid), int(stat.Gid)
+	}
+	return 0, 0
+}

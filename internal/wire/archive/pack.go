@@ -25,13 +25,14 @@ var ErrNotWhole = errors.New("the copy is not whole")
 // A file that cannot be read fails it, after all the others. After an error the archive has no end marker,
 // so that it cannot pass for a whole one.
 func Pack(root *os.Root, to io.Writer, notify func(notice string)) error {
+	return (&packer{root: root, notify: notify}).pack(to)
+}
+
+func (p *packer) pack(to io.Writer) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
-	p := &packer{root: root, out: &undisguising{Writer: buffered}, notify: notify, linked: map[[2]uint64]*linked{}}
+	p.out, p.linked = &undisguising{Writer: buffered}, map[[2]uint64]*linked{}
 	p.writer = tar.NewWriter(p.out)
-	directory, err := open(root, ".")
-	if err == nil {
-		err = p.packEntries(directory, ".")
-	}
+	err := p.packRoot()
 	if p.unreadable > 1 {
 		p.firstUnreadable = fmt.Errorf("%w, and %d more cannot be read", p.firstUnreadable, p.unreadable-1)
 	}
@@ -50,6 +51,8 @@ type packer struct {
 	writer *tar.Writer
 	out    *undisguising
 	notify func(string)
+	// replica is nil for a plain copy.
+	replica *Replica
 	// linked are the files of which more names may come.
 	linked          map[[2]uint64]*linked
 	unreadable      int
@@ -84,6 +87,17 @@ func open(root *os.Root, name string) (*os.File, error) {
 	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
+func (p *packer) packRoot() error {
+	if p.replica != nil {
+		return p.packEntry(".")
+	}
+	directory, err := open(p.root, ".")
+	if err != nil {
+		return err
+	}
+	return p.packEntries(directory, ".")
+}
+
 func (p *packer) packEntries(directory *os.File, name string) error {
 	defer func() { _ = directory.Close() }()
 	var packErr error
@@ -109,6 +123,9 @@ func (p *packer) leaveOut(name string, cause error) error {
 }
 
 func (p *packer) packEntry(name string) error {
+	if p.replica.omits(name) {
+		return nil
+	}
 	info, err := p.root.Lstat(name)
 	var file *os.File
 	// What was opened counts, since the name may be another file's by now.
@@ -123,6 +140,7 @@ func (p *packer) packEntry(name string) error {
 	}
 	// Only PAX keeps fractions of a second, which make goes by.
 	header := tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	p.replica.describe(&header, info)
 	switch info.Mode().Type() {
 	case 0:
 		return p.packFile(file, info, header)

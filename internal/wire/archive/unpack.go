@@ -24,22 +24,26 @@ const ownerAll fs.FileMode = 0o700
 // Unpack lays a tar archive over root, replacing each file atomically. It returns the names of the
 // FIFOs, sockets and devices, which it does not make. notify is told what the sender has noticed.
 func Unpack(root *os.Root, from io.Reader, notify func(notice string)) (skipped []string, err error) {
-	target := unpacker{root: root, notify: notify}
+	return (&unpacker{root: root, notify: notify}).unpack(from)
+}
+
+func (u *unpacker) unpack(from io.Reader) (skipped []string, err error) {
 	defer func() {
-		target.leave(".")
-		err = cmp.Or(err, target.restrictDirectories())
+		u.leave(".")
+		err = cmp.Or(err, u.restrictDirectories())
 	}()
 	reader := tar.NewReader(bufio.NewReaderSize(endless{from}, 64<<10))
 	for {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			return target.skipped, nil
+			return u.skipped, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBadArchive, err)
 		}
-		if err := target.add(header, reader); err != nil {
-			return target.skipped, err
+		if err := u.add(header, reader); err != nil {
+			return u.skipped, err
 		}
+		u.replica.restore(u.root, header)
 	}
 }
 
@@ -69,8 +73,11 @@ type unpacker struct {
 	root    *os.Root
 	notify  func(string)
 	skipped []string
+	// replica is nil for a plain copy.
+	replica *Replica
 	// last is the latest regular file.
-	last tar.Header
+	last       tar.Header
+	lastHeader *tar.Header
 	// entered are the directories above it. They get their times when nothing more is written to them.
 	entered []tar.Header
 	// restricted are directories whose own mode would have kept their entries out.
@@ -98,7 +105,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
-		u.last = dated
+		u.last, u.lastHeader = dated, header
 		return Replace(u.root, name, Attributes{Mode: mode, Modified: dated.ModTime, Sparse: IsSparseEntry(header)}, content)
 	case tar.TypeDir:
 		u.entered = append(u.entered, dated)
@@ -118,6 +125,7 @@ func (u *unpacker) heed(records map[string]string) error {
 		u.notify(notice)
 	}
 	if size, err := strconv.ParseInt(records[sizeRecord], 10, 64); err == nil {
+		defer u.replica.restore(u.root, u.lastHeader)
 		return blame(u.last.Name, u.shorten(size))
 	}
 	if failure, found := records[failureRecord]; found {

@@ -56,6 +56,10 @@ const (
 // learns what to mask without the manager reading the Secret. Commands do not see these.
 const SecretCopyPrefix = "COMMANDRUN_MASK_"
 
+// MarkerVariable holds a run's UID. The agent sets it last, so a secret variable of this name is masked
+// and reaches no command.
+const MarkerVariable = "COMMANDRUN_UID"
+
 // Variables that are for the agent. Commands do not see these.
 const (
 	// DiskLimitVariable holds the container's disk limit in bytes, and DiskPathsVariable the directories that

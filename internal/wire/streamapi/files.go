@@ -18,6 +18,8 @@ const (
 	FilesMkdirPath  = AgentFilesPath + "/mkdir"
 	FilesMovePath   = AgentFilesPath + "/move"
 	FilesRemovePath = AgentFilesPath + "/remove"
+	// FilesClonePath reads a kept directory, and makes that of a new clone the same. Only a manager may ask.
+	FilesClonePath = AgentFilesPath + "/clone"
 )
 
 // FileChangePaths need an agent that sends AttachHeader.
@@ -34,6 +36,10 @@ const (
 	ParamSparse   = "sparse"
 	// ParamRunAs is another user to act as, as in a run's spec.
 	ParamRunAs = "runAs"
+	// ParamIfSHA256 makes a write fail with 412 unless the file's content has this digest, in hexadecimal.
+	ParamIfSHA256 = "ifSHA256"
+	// ParamMount, which may be repeated, is the path of another volume, which a clone leaves alone.
+	ParamMount = "mount"
 	// ParamTo is the path that a move leads to.
 	ParamTo = "to"
 	// ParamRecursive, if true, removes a directory with all that it holds.
@@ -86,4 +92,14 @@ type Page struct {
 type Unpacked struct {
 	// Skipped names the FIFOs, sockets and devices, which are not copied.
 	Skipped []string `json:"skipped,omitempty"`
+	// Notices name the first few files that vanished or changed while the archive was made.
+	Notices []string `json:"notices,omitempty"`
+}
+
+// Note adds a notice, if there is room.
+func (u *Unpacked) Note(notice string) {
+	const maxNotices = 16
+	if len(u.Notices) < maxNotices {
+		u.Notices = append(u.Notices, notice)
+	}
 }

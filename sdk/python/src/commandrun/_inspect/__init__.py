@@ -1,0 +1,1 @@
+"""The sandbox "commandrun" for Inspect AI, which finds it through an entry point."""
