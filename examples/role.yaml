@@ -1,4 +1,4 @@
-# All that the plugin, the Go client, the MCP server and the Python example need in one namespace.
+# All that the plugin, the Go client, the MCP server and the Python package need in one namespace.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
