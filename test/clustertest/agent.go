@@ -35,7 +35,10 @@ func newAgent(directory string) *agent {
 		}
 		return users.Own(), path, nil
 	})
-	mux.Handle("/", served)
+	mux.HandleFunc("/", func(response http.ResponseWriter, request *http.Request) {
+		response.Header().Set(streamapi.AttachHeader, "true")
+		served.ServeHTTP(response, request)
+	})
 	mux.HandleFunc(streamapi.AgentRunsPath+"{uid}/{what}", a.serveRun)
 	a.server = httptest.NewServer(mux)
 	ginkgo.DeferCleanup(a.server.Close)

@@ -125,13 +125,17 @@ var _ = Describe("run's history", func() {
 })
 
 var _ = Describe("workspace", func() {
-	It("is created from flags, awaited and deleted", func() {
+	It("is created from flags, and awaited", func() {
 		stage.Serve(func(*clustertest.Command) {})
 		Expect(plugin().run(strings.Fields("workspace create dev --from deploy/shop --storage 1Gi --keep /opt -e A=b --suspend-after-idle 1m")...)).To(HaveField("Stdout", "dev\n"))
 		Expect(stage.Workspaces()).To(ConsistOf(And(HaveField("Readiness().Reason", v1alpha1.ReasonReady), HaveField("Spec", And(
 			HaveField("Workload.Name", BeEquivalentTo("shop")), HaveField("Storage", Not(BeNil())), HaveField("KeepPaths", ConsistOf("/opt")),
 			HaveField("Env", HaveLen(1)), HaveField("SuspendAfterIdleSeconds", int32(60)))))))
 		Expect(plugin().run("workspace", "create", "dev", "--image", "a")).To(failWith("already exists"))
+	})
+
+	It("is deleted only by force while the archive lacks a run's output", func() {
+		stage.NewWorkspace("dev")
 		store(`{metadata: {name: a}, spec: {workspaceName: dev, command: [x]}, status: {verdict: Completed,
   conditions: [{type: Archived, status: Unknown, reason: StoreFailing, message: "", lastTransitionTime: "2027-01-01T00:00:00Z"}]}}`)
 		Expect(plugin().run("workspace", "delete", "dev")).To(failWith("run a has output or artifacts that the archive does not have yet"))
@@ -145,5 +149,5 @@ var _ = DescribeTable("bad arguments are named",
 	Entry(nil, "run --from shop x", "deployment/NAME"), Entry(nil, "run --from pod/shop x", "deployment/NAME"),
 	Entry(nil, "run --from job/a --template b x", "say where to run"), Entry(nil, "run --image a --container b x", "only with --from"),
 	Entry(nil, "list --verdict Failed", "use one of"), Entry(nil, "workspace create dev", "say what its pod"), Entry(nil, "workspace remove dev", "create or delete"),
-	Entry(nil, "workspace create dev --image a --storage 10", "usable size"), Entry(nil, "cp a run/x:a", "cannot be changed"), Entry(nil, "cp run/x:a dev:", "the other local"),
+	Entry(nil, "workspace create dev --image a --storage 10", "usable size"), Entry(nil, "cp a run/x:a", "cannot be changed"), Entry(nil, "cp run/x: dev:", "name the artifact"),
 )

@@ -92,9 +92,9 @@ func (l *launch) start(command *cobra.Command, spec v1alpha1.CommandRunSpec) (er
 
 func (l *launch) noteExisting(run *v1alpha1.CommandRun, hasInput bool) {
 	state := "and is " + run.Verdict().Reason + ", so no second command is started"
-	if ended := run.Status.CompletionTime; run.Finished() && ended != nil {
+	if run.Finished() {
 		state = fmt.Sprintf("and ended as %s at %s, so the command is not run again; for that: kubectl cmdrun rerun -n %s %s",
-			run.Verdict().Reason, ended.UTC().Format(time.RFC3339), run.Namespace, run.Name)
+			run.Verdict().Reason, run.Verdict().LastTransitionTime.UTC().Format(time.RFC3339), run.Namespace, run.Name)
 	}
 	l.notify("run %s exists already %s", run.Name, state)
 	if run.Spec.Input == v1alpha1.InputStream && hasInput {

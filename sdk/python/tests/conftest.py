@@ -16,9 +16,7 @@ class Wire:
     """A proxy in front of the cluster, which counts requests and breaks them."""
 
     def __init__(self, server):
-        self.requests = []
-        self.lose_answer_to = None
-        self.refusals = {}
+        self.reset()
         self._server, self._sockets = (server.hostname, server.port), set()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -34,6 +32,7 @@ class Wire:
 
     def reset(self):
         self.requests, self.lose_answer_to, self.refusals = [], None, {}
+        self._watches, self.most_watches = set(), 0
 
     def _accept(self):
         while True:
@@ -50,6 +49,9 @@ class Wire:
             while data := near.recv(1 << 20):
                 if data.startswith((b"GET /", b"PUT /", b"POST /", b"PATCH /", b"DELETE /")):
                     self.requests.append(line := data.partition(b"\r\n")[0].decode())
+                    if "watch=true" in line:
+                        self._watches.add(near)
+                        self.most_watches = max(self.most_watches, len(self._watches))
                     if self.lose_answer_to and self.lose_answer_to in line:
                         self.lose_answer_to = None
                         doomed.set()
@@ -63,6 +65,8 @@ class Wire:
     def _answer(self, far, near, doomed):
         with suppress(OSError):
             while (data := far.recv(1 << 20)) and not doomed.is_set():
+                if data.endswith(b"\n0\r\n\r\n") or data == b"0\r\n\r\n":
+                    self._watches.discard(near)
                 near.sendall(data)
             near.shutdown(socket.SHUT_RDWR)
 

@@ -168,7 +168,8 @@ def test_a_name_is_an_idempotency_key(ws, tmp_path):
 async def test_200_runs_at_once_share_one_watch(aws, wire):
     results = await asyncio.gather(*(aws.run(["echo", str(number)]) for number in range(200)))
     assert [result.stdout for result in results] == [f"{number}\n" for number in range(200)]
-    assert wire.count("watch=true") == 1
+    # A busy API server ends a watch, and the client then opens the next.
+    assert wire.most_watches == 1
 
 
 async def test_a_wait_outlasts_a_lost_and_an_expired_watch(aws, wire, tmp_path):

@@ -1,13 +1,13 @@
 """The entry point of the async form."""
 
 from collections.abc import AsyncGenerator
-from typing import Self, TypedDict, Unpack, cast
+from typing import Self, Unpack, cast
 
 from . import _config
 from ._api import Api
 from ._cluster import Cluster
 from ._options import Command, RunInPodOptions, StartInPodOptions, StrPath, WorkspaceOptions, check_names
-from ._resources import RUNS, WORKSPACES, Resource
+from ._resources import RUNS, WORKSPACES, Page, Resource
 from ._result import Result
 from ._run import AsyncRun
 from ._start import Starter
@@ -15,11 +15,6 @@ from ._workspace import AsyncWorkspace, Opening, open_workspace
 
 # It bounds what one answer holds, since each run can have a megabyte.
 PAGE_ITEMS = 100
-
-
-class _Page(TypedDict):
-    items: list[Resource]
-    metadata: dict[str, str]
 
 
 class AsyncClient:
@@ -82,7 +77,7 @@ class AsyncClient:
     async def _list(self, plural: str, labels: str, fields: str) -> AsyncGenerator[Resource]:
         api, query = self._cluster.api, {"limit": str(PAGE_ITEMS), "labelSelector": labels, "fieldSelector": fields}
         while True:
-            page = cast(_Page, await api.call("GET", api.path(plural), query))
+            page = cast(Page, await api.call("GET", api.path(plural), query))
             for item in page["items"]:
                 yield item
             if not (token := page["metadata"].get("continue")):

@@ -65,6 +65,11 @@ class Resource(TypedDict):
     status: Status
 
 
+class Page(TypedDict):
+    items: list[Resource]
+    metadata: dict[str, str]
+
+
 def condition(resource: Resource, kind: str) -> Condition:
     found = (each for each in resource["status"].get("conditions", ()) if each["type"] == kind)
     return next(found, Condition(type=kind, status="", reason="Pending", message=""))

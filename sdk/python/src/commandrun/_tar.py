@@ -114,11 +114,12 @@ class _Unpacker:
             return self._heed(cast(IO[bytes], archive.extractfile(member)).read(MAX_RECORD_BYTES))
         path = self._place(member.name)
         if member.isreg():
-            content = cast(IO[bytes], archive.extractfile(member))
+            # Its buffer refuses to seek in a stream, even forwards.
+            content = cast(IO[bytes], cast(io.BufferedReader, archive.extractfile(member)).raw)
             with _new_file(path, member.mode, member.mtime) as file:
                 # Only the extents, so that holes stay holes.
                 for start, length in cast(list[tuple[int, int]], member.sparse) if member.issparse() else [(0, member.size)]:
-                    file.seek(content.seek(start) if start else 0)
+                    file.seek(content.seek(start))
                     for done in range(0, length, PIECE_BYTES):
                         file.write(content.read(min(PIECE_BYTES, length - done)))
                 file.truncate(member.size)

@@ -9,7 +9,7 @@ from ._cluster import Cluster, new_name
 from ._errors import DeletedError, NameTakenError, WorkspaceError
 from ._files import AsyncFiles
 from ._options import Command, RunInPodOptions, RunOptions, StartInPodOptions, StartOptions, WorkspaceOptions, check_names, workspace_spec
-from ._resources import WORKSPACES, Resource, condition, version
+from ._resources import WORKSPACES, Page, Resource, condition
 from ._result import Result
 from ._retry import WATCH_PATIENCE, retry
 from ._run import AsyncRun
@@ -86,19 +86,21 @@ class AsyncWorkspace:
     async def _follow_while_pending(self) -> None:
         if condition(self._latest, "Ready")["reason"] != "Pending":
             return
-        deleted = DeletedError(f"the workspace {self.name} was deleted before it became ready")
-        if not await self._cluster.api.find(WORKSPACES, self._latest["metadata"]):
-            raise deleted
-        # Version 0 never expires, and begins with the object as the API server has it cached.
-        async with aclosing(events(self._cluster.api, WORKSPACES, {"fieldSelector": f"metadata.name={self.name}", "resourceVersion": 0})) as changes:
+        api, query = self._cluster.api, {"fieldSelector": f"metadata.name={self.name}"}
+        # Unlike the object's own version, a list's is never too old to watch from.
+        page = cast(Page, await api.call("GET", api.path(WORKSPACES), query))
+        if self._is_settled(next(iter(page["items"]), None)):
+            return
+        async with aclosing(events(api, WORKSPACES, query | {"resourceVersion": page["metadata"]["resourceVersion"]})) as changes:
             async for kind, workspace in changes:
-                if kind == "BOOKMARK" or version(workspace) < version(self._latest):
-                    continue
-                if kind == "DELETED":
-                    raise deleted
-                self._latest = workspace
-                if condition(workspace, "Ready")["reason"] != "Pending":
+                if kind != "BOOKMARK" and self._is_settled(None if kind == "DELETED" else workspace):
                     return
+
+    def _is_settled(self, workspace: Resource | None) -> bool:
+        if not workspace or workspace["metadata"]["uid"] != self._latest["metadata"]["uid"]:
+            raise DeletedError(f"the workspace {self.name} was deleted before it became ready")
+        self._latest = workspace
+        return condition(workspace, "Ready")["reason"] != "Pending"
 
 
 async def open_workspace(cluster: Cluster, name: str | None, options: WorkspaceOptions) -> AsyncWorkspace:
