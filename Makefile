@@ -53,7 +53,7 @@ fresh: ## Run `make test` and `make demo` from a clone of HEAD, as on a machine 
 E2E := go test -tags e2e -count 1 -p 1 -timeout 30m -v
 e2e: image plugin ## Run the end-to-end suite on a full node, through the chart
 	@[[ $$(uname) != Linux ]] || hack/tools.sh runsc weed
-	@hack/tools.sh tmux venv-suites node_modules
+	@hack/tools.sh tmux venv-suites venv-relative-glob node_modules
 	@hack/release.sh
 	COMMANDRUN_CLUSTER=$${COMMANDRUN_CLUSTER:-e2e} COMMANDRUN_NODE=full hack/cluster.sh with $(E2E) ./test/e2e/... $(ARGS)
 

@@ -3,7 +3,7 @@
 #
 #   tools.sh NAME...   a tool of hack/tools/go.mod, kubectl, helm, actionlint, shellcheck, runsc, ruff, uv,
 #                      python3, node, tmux or weed; envtest or envtest-oldest, which are directories for KUBEBUILDER_ASSETS;
-#                      venv-test or venv-suites, which have the Python package and that group of its pyproject.toml;
+#                      venv-GROUP, which has the Python package and that group of its pyproject.toml;
 #                      or node_modules, which has the MCP client for TypeScript
 source "$(dirname "$0")/lib.sh"
 
@@ -96,7 +96,7 @@ for name; do
     shellcheck) standalone shellcheck shellcheck=0.11.0 github.com/wasilibs/go-shellcheck/cmd/shellcheck@v0.11.1 ;;
     ruff) python_tool ruff 0.17.8 ;;
     uv) python_tool uv 0.14.0 ;;
-    venv-test | venv-suites) venv "${name#venv-}" ;;
+    venv-*) venv "${name#venv-}" ;;
     node_modules) need node; install_once from_npm "$CACHE/npm" @modelcontextprotocol/client@2.6.0; link "$CACHE/npm/node_modules" node_modules ;;
     python3) interpreter python3 "python=$(<"$ROOT/.python-version")" "$(<"$ROOT/.python-version")" ;;
     node) interpreter node nodejs=26 26 ;;

@@ -39,9 +39,9 @@ func Pytest(venv, path string, args ...string) string {
 	})).To(Succeed())
 	output, err := programWithin(10*time.Minute, InRepository("bin/tools/"+venv+"/bin/python"),
 		append([]string{"-B", "-m", "pytest", "--quiet", "--config-file", InRepository("sdk/python/pyproject.toml"), InRepository(path)}, args...)...)
-	Expect(err).NotTo(HaveOccurred(), output)
+	Expect(err).NotTo(HaveOccurred(), "%s", output)
 	counts := output[strings.LastIndex(strings.TrimSpace(output), "\n")+1:]
-	Expect(counts).To(MatchRegexp(`^\d+ passed(, \d+ warnings?)? in `), output)
+	Expect(counts).To(MatchRegexp(`^\d+ passed(, \d+ deselected)?(, \d+ warnings?)? in `), "%s", output)
 	AddReportEntry(path, counts)
 	return counts
 }

@@ -27,15 +27,16 @@ var _ = Describe("The Python package, with only the documented Role", func() {
 	}
 
 	DescribeTable("passes, and leaves nothing behind",
-		func(file string) {
+		func(venv, file string, args ...string) {
 			GinkgoT().Setenv("KUBECONFIG", ns.AgentPlatform())
-			kit.Pytest("venv-suites", "test/e2e/agents/testdata/"+file)
+			kit.Pytest(venv, "test/e2e/agents/testdata/"+file, args...)
 			Eventually(leftovers).WithPolling(kit.Unhurried).Should(BeEmpty())
 		},
-		Entry("Inspect's self check", Label("self-check"), "test_inspect_self_check.py"),
-		Entry("an Inspect task with 30 samples at once", Label("task"), "test_inspect_task.py"),
-		Entry("the sandbox suite of langchain-tests", Label("deepagents"), "test_deepagents.py"),
-		Entry("its own tests for a real cluster", Label("package"), "test_package.py"),
+		Entry("Inspect's self check", Label("self-check"), "venv-suites", "test_inspect_self_check.py"),
+		Entry("an Inspect task with 30 samples at once", Label("task"), "venv-suites", "test_inspect_task.py"),
+		Entry("the sandbox suite of langchain-tests", Label("deepagents"), "venv-relative-glob", "test_deepagents.py"),
+		Entry("that suite with the newest deepagents, whose protocol contradicts its tests of glob", Label("deepagents"), "venv-suites", "test_deepagents.py", "-k", "not test_glob"),
+		Entry("its own tests for a real cluster", Label("package"), "venv-suites", "test_package.py"),
 	)
 
 	It("installs from a git URL, and runs the example", Label("install"), func() {

@@ -42,3 +42,4 @@ def test_an_agent_hears_of_a_timeout_and_replaces_what_it_has_read():
         sandbox.write("/tmp/a", "one")
         sandbox.read("/tmp/a")
         assert (sandbox.write("/tmp/a", "two").error, workspace.files.read("/tmp/a")) == (None, b"two")
+        assert [match["path"] for match in sandbox.glob("a", "/tmp").matches] == ["/tmp/a"]
