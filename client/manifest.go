@@ -34,9 +34,9 @@ func NewRun(spec v1alpha1.CommandRunSpec, opts ...Option) (*v1alpha1.CommandRun,
 		spec.Input = v1alpha1.InputTerminal
 	}
 	run := &v1alpha1.CommandRun{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandRun"},
-		ObjectMeta: metav1.ObjectMeta{Name: chosen.name, Labels: maps.Clone(chosen.labels), Annotations: maps.Clone(chosen.annotations)},
-		Spec:       spec,
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandRun",
+		Name: chosen.name, Labels: maps.Clone(chosen.labels), Annotations: maps.Clone(chosen.annotations),
+		Spec: spec,
 	}
 	if chosen.wantsEveryByte() {
 		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AwaitReaderAnnotation, "true")

@@ -22,9 +22,9 @@ func (c *Client) CreateWorkspace(ctx context.Context, name string, spec v1alpha1
 		name = "workspace-" + randomSuffix()
 	}
 	body, err := json.Marshal(v1alpha1.CommandWorkspace{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandWorkspace"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{clientLabel: c.id}},
-		Spec:       spec,
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandWorkspace",
+		Name: name, Labels: map[string]string{clientLabel: c.id},
+		Spec: spec,
 	})
 	if err != nil {
 		return nil, err

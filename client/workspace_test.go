@@ -17,7 +17,7 @@ import (
 )
 
 var _ = Describe("A workspace", func() {
-	spec := v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: "busybox:1.35"}}
+	spec := v1alpha1.CommandWorkspaceSpec{Image: "busybox:1.35"}
 
 	It("is created once through a lost answer, and awaited", func(ctx SpecContext) {
 		stage.Serve(echoScript)

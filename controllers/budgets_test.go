@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -83,7 +82,7 @@ var _ = Describe("a namespace", func() {
 		run := ns.Start(kit.Spec{WorkspaceName: "late", Script: "wc -c #" + strings.Repeat("x", 50_000), Stdin: strings.Repeat("y", 100_000)})
 		Eventually(kit.Latest(ns, run)).Should(kit.HaveVerdict(v1alpha1.ReasonPending, "does not exist"))
 		runtime.GC()
-		kit.Add(ns, &v1alpha1.CommandWorkspace{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: workspaceSpec{Runner: local}})
+		kit.Add(ns, &v1alpha1.CommandWorkspace{Name: "late", Spec: workspaceSpec{Runner: local}})
 		Expect(ns.Await(run)).To(kit.Print("100000\n"))
 	})
 

@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
@@ -95,7 +94,7 @@ var _ = Describe("a clone", func() {
 		Eventually(kit.Latest(ns, clone)).Should(haveReadiness(v1alpha1.ReasonPending, "broke off"))
 		ns.Remove(source)
 		Eventually(ns.Create).WithArguments(context.Background(),
-			&v1alpha1.CommandWorkspace{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: source.Name}, Spec: workspaceSpec{Runner: local}}).Should(Succeed())
+			&v1alpha1.CommandWorkspace{Namespace: ns.Name, Name: source.Name, Spec: workspaceSpec{Runner: local}}).Should(Succeed())
 		Eventually(kit.Latest(ns, clone)).Should(haveReadiness(v1alpha1.ReasonRefused, "deleted before its files were copied"))
 		Expect(ns.Run(kit.In(clone, "true"))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "could not be copied"))
 	})

@@ -7,7 +7,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,16 +15,17 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
+	"k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
 )
 
-func definition(ctx context.Context, plural string) *apiextensionsv1.CustomResourceDefinition {
+func definition(ctx context.Context, plural string) *v1.CustomResourceDefinition {
 	GinkgoHelper()
-	found := &apiextensionsv1.CustomResourceDefinition{}
+	found := &v1.CustomResourceDefinition{}
 	Expect(cluster.Get(ctx, client.ObjectKey{Name: plural + ".commandrun.dev"}, found)).To(Succeed())
 	return found
 }
 
-func eachLeaf(path string, schema apiextensionsv1.JSONSchemaProps, visit func(string, apiextensionsv1.JSONSchemaProps)) {
+func eachLeaf(path string, schema v1.JSONSchemaProps, visit func(string, v1.JSONSchemaProps)) {
 	switch {
 	case schema.Items != nil:
 		eachLeaf(path+"[]", *schema.Items.Schema, visit)
@@ -41,7 +41,7 @@ func eachLeaf(path string, schema apiextensionsv1.JSONSchemaProps, visit func(st
 
 var _ = DescribeTable("whatever the schema accepts in a spec can be decoded",
 	func(ctx SpecContext, plural string) {
-		eachLeaf(plural, definition(ctx, plural).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], func(path string, leaf apiextensionsv1.JSONSchemaProps) {
+		eachLeaf(plural, definition(ctx, plural).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], func(path string, leaf v1.JSONSchemaProps) {
 			switch {
 			case leaf.XIntOrString:
 				quantities := rapid.StringMatching(leaf.Pattern)

@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
@@ -81,7 +80,7 @@ var _ = Describe("history", func() {
 		}
 		spec, restored := kit.Spec{Runner: local, Script: "true"}, map[string]string{objects.RestoredLabel: "nightly"}
 		claim := func(user, name string, labels map[string]string) error {
-			run := &v1alpha1.CommandRun{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, GenerateName: "x-", Labels: labels}, Spec: spec}
+			run := &v1alpha1.CommandRun{Namespace: ns.Name, GenerateName: "x-", Labels: labels, Spec: spec}
 			if name != "" {
 				run.Annotations = map[string]string{v1alpha1.CreatedByAnnotation: name}
 			}

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/gomega"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/enforcement"
@@ -97,12 +96,12 @@ var _ = Describe("isolation", func() {
 		run, _ := startBusy(kit.Spec{Runner: local})
 		pod := kit.Latest(ns, ns.Pod(run.Status.PodName))
 		Expect(pod()).To(HaveField("Labels", HaveKeyWithValue(netpolicy.EgressLabel, "public")))
-		ours := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "commandrun-ingress"}}
+		ours := &networkingv1.NetworkPolicy{Namespace: ns.Name, Name: "commandrun-ingress"}
 		Expect(ns.Delete(context.Background(), ours)).To(Succeed())
 		Eventually(kit.Latest(ns, ours)).Should(HaveField("Spec.Ingress", HaveLen(1)))
 
-		kit.Add(ns, &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: "own"}, Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}}})
+		kit.Add(ns, &networkingv1.NetworkPolicy{Name: "own", Spec: networkingv1.NetworkPolicySpec{Egress: []networkingv1.NetworkPolicyEgressRule{{}}}})
 		Eventually(pod).Should(HaveField("Labels", HaveKeyWithValue(netpolicy.EgressLabel, "closed")))
-		Expect(ns.Run(kit.Spec{Runner: v1alpha1.Runner{Image: "a", Network: v1alpha1.NetworkNone}, Script: "true"})).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, `NetworkPolicy "own"`))
+		Expect(ns.Run(kit.Spec{Image: "a", Network: v1alpha1.NetworkNone, Script: "true"})).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, `NetworkPolicy "own"`))
 	})
 })

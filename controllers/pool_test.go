@@ -71,7 +71,7 @@ var _ = Describe("a pool", func() {
 		template := kit.Add(ns, &corev1.PodTemplate{ObjectMeta: kit.Usable("t"), Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 			Containers: []corev1.Container{{Name: "a", Image: local.Image}},
 		}}})
-		pool := ns.Pool(v1alpha1.CommandPoolSpec{Runner: v1alpha1.Runner{PodTemplateName: "t"}, Replicas: new(int32(2))})
+		pool := ns.Pool(v1alpha1.CommandPoolSpec{PodTemplateName: "t", Replicas: new(int32(2))})
 		busy, log := startBusy(kit.On(pool, ""))
 		Expect(ns.Change(template, `{"template": {"spec": {"containers": [{"name": "a", "image": "local:2", "env": [{"name": "V", "value": "2"}]}]}}}`)).To(Succeed())
 		isNew := HaveField("Spec.Containers", HaveEach(HaveField("Image", "local:2")))

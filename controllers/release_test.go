@@ -38,7 +38,7 @@ var _ = Describe("a template that is applied after what names it", func() {
 		newNamespace()
 		startManager()
 		runner = ns.Template(versionOf(local.Image, "old"))
-		template = &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: string(runner.PodTemplateName)}}
+		template = &corev1.PodTemplate{Namespace: ns.Name, Name: string(runner.PodTemplateName)}
 	})
 
 	It("is awaited by all that Helm has applied", func() {
@@ -117,7 +117,7 @@ var _ = Describe("a workload", func() {
 	It("serves a workspace, opens the cluster's network, lends its labels only until the end, and keeps its runs past the installation's TTL", func() {
 		object, workload := add("apps/v1", v1alpha1.KindDeployment, fmt.Sprintf(selected, versionOf("local:1", "own")))
 		open(object)
-		kept := ns.Run(kit.Spec{Workload: workload, Runner: v1alpha1.Runner{Network: v1alpha1.NetworkCluster}, Script: "true"})
+		kept := ns.Run(kit.Spec{Workload: workload, Network: v1alpha1.NetworkCluster, Script: "true"})
 		Expect(kept).To(kit.Print(""))
 		truncated := ns.Run(kit.Spec{Workload: workload, Script: "seq 100000"})
 		Eventually(kit.Latest(ns, ns.Pod(truncated.Status.PodName))).Should(And(HaveField("DeletionTimestamp", BeNil()),

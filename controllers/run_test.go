@@ -135,10 +135,10 @@ var _ = Describe("a run in a new pod", func() {
 
 	DescribeTable("that cannot start says why",
 		func(spec kit.Spec, parts ...string) {
-			kit.Add(ns, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "private"}})
+			kit.Add(ns, &corev1.Secret{Name: "private"})
 			kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("empty")})
 			pod := corev1.PodTemplateSpec{Spec: corev1.PodSpec{HostPID: true, Containers: []corev1.Container{{Name: "a", Image: "a"}}}}
-			kit.Add(ns, &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Name: "private"}, Template: pod})
+			kit.Add(ns, &corev1.PodTemplate{Name: "private", Template: pod})
 			kit.Add(ns, &corev1.PodTemplate{ObjectMeta: kit.Usable("host"), Template: pod})
 			spec.Script, spec.StartTimeoutSeconds = "true", 3
 			Expect(ns.Run(spec)).To(And(kit.HaveVerdict(v1alpha1.ReasonStartFailed, parts...), HaveField("Status.ExitCode", BeNil())))
@@ -148,9 +148,9 @@ var _ = Describe("a run in a new pod", func() {
 		Entry("a container that crashes", kit.Spec{Runner: kit.Image(standin.CrashingImage)}, "exec format error"),
 		Entry("an unlabelled Secret, even if optional", kit.Spec{Runner: local, Env: fromSecret("private", true)}, "kubectl label", v1alpha1.UsableLabel),
 		Entry("a missing key", kit.Spec{Runner: local, Env: fromSecret("empty", false)}, `key "token"`),
-		Entry("an unlabelled template", kit.Spec{Runner: v1alpha1.Runner{PodTemplateName: "private"}}, "kubectl label", "podtemplate private"),
-		Entry("a template that takes PID 1", kit.Spec{Runner: v1alpha1.Runner{PodTemplateName: "host"}}, "hostPID"),
-		Entry("the cluster's network", kit.Spec{Runner: v1alpha1.Runner{Image: "a", Network: v1alpha1.NetworkCluster}}, v1alpha1.AllowClusterNetworkLabel),
+		Entry("an unlabelled template", kit.Spec{PodTemplateName: "private"}, "kubectl label", "podtemplate private"),
+		Entry("a template that takes PID 1", kit.Spec{PodTemplateName: "host"}, "hostPID"),
+		Entry("the cluster's network", kit.Spec{Image: "a", Network: v1alpha1.NetworkCluster}, v1alpha1.AllowClusterNetworkLabel),
 		Entry("a missing pool", kit.Spec{PoolName: "absent"}, `pool "absent", which does not exist`),
 	)
 
@@ -164,7 +164,7 @@ var _ = Describe("a run in a new pod", func() {
 	})
 
 	It("does not run again after a restore from a backup", func() {
-		restored := &v1alpha1.CommandRun{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"velero.io/restore-name": "r"}}, Spec: kit.Spec{Runner: local, Script: "true"}}
+		restored := &v1alpha1.CommandRun{Labels: map[string]string{"velero.io/restore-name": "r"}, Spec: kit.Spec{Runner: local, Script: "true"}}
 		Expect(ns.Await(kit.Add(ns, restored))).To(kit.HaveVerdict(v1alpha1.ReasonLost, "restored"))
 	})
 })

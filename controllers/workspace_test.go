@@ -44,14 +44,14 @@ var _ = Describe("a workspace", func() {
 	It("may come after its run, and keeps files and background processes between runs", func() {
 		first := ns.Start(kit.Spec{WorkspaceName: "late", Script: "sleep 300 & echo $! >pid"})
 		Eventually(kit.Latest(ns, first)).Should(kit.HaveVerdict(v1alpha1.ReasonPending, "does not exist"))
-		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: workspaceSpec{Runner: local}})
+		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{Name: "late", Spec: workspaceSpec{Runner: local}})
 		Expect(ns.Await(first)).To(And(kit.Print(""), HaveField("Status.BackgroundProcessCount", int32(1))))
 		Expect(ns.Run(kit.In(workspace, "kill $(cat pid) && echo alive"))).To(kit.Print("alive\n"))
 	})
 
 	It("masks earlier runs' Secrets in a new container and in a new pod, and stores only their names", func() {
 		kit.Add(ns, &corev1.Secret{ObjectMeta: kit.Usable("api"), StringData: map[string]string{"token": "hunter2-token"}})
-		kit.Add(ns, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "private"}, StringData: map[string]string{"token": "not-for-runs"}})
+		kit.Add(ns, &corev1.Secret{Name: "private", StringData: map[string]string{"token": "not-for-runs"}})
 		workspace := ns.Workspace(workspaceSpec{Runner: local, Storage: storage})
 		save := kit.In(workspace, "echo $T not-for-runs >saved")
 		save.Env = fromSecret("api", false)
@@ -126,7 +126,7 @@ var _ = Describe("a workspace", func() {
 		Expect(ns.Run(kit.In(workspace, "cat file ~/file"))).To(kit.Print("kept\nhome\n"))
 
 		Expect(kit.Latest(ns, workspace)()).To(kit.BeReady())
-		ns.Remove(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: workspace.Status.ClaimName}})
+		ns.Remove(&corev1.PersistentVolumeClaim{Namespace: ns.Name, Name: workspace.Status.ClaimName})
 		replacePod()
 		Eventually(kit.Latest(ns, workspace)).Should(kit.HaveCondition(v1alpha1.ConditionStalled, v1alpha1.ReasonStorageLost))
 	})
@@ -134,7 +134,7 @@ var _ = Describe("a workspace", func() {
 	It("takes the first run after a refusal's fix", func() {
 		workspace := kit.Add(ns, &v1alpha1.CommandWorkspace{Spec: workspaceSpec{Runner: v1alpha1.Runner{Image: local.Image, Network: v1alpha1.NetworkCluster}}})
 		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, v1alpha1.AllowClusterNetworkLabel))
-		Expect(ns.Change(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}}, `{"metadata": {"labels": {"`+v1alpha1.AllowClusterNetworkLabel+`": "true"}}}`)).To(Succeed())
+		Expect(ns.Change(&corev1.Namespace{Name: ns.Name}, `{"metadata": {"labels": {"`+v1alpha1.AllowClusterNetworkLabel+`": "true"}}}`)).To(Succeed())
 		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.Print(""))
 	})
 
@@ -180,7 +180,7 @@ var _ = Describe("a workspace", func() {
 		stopManager()
 		for _, old := range []*v1alpha1.CommandWorkspace{workspace, stuck} {
 			ns.Remove(old)
-			kit.Add(ns, &v1alpha1.CommandWorkspace{ObjectMeta: metav1.ObjectMeta{Name: old.Name}, Spec: workspaceSpec{Runner: local}})
+			kit.Add(ns, &v1alpha1.CommandWorkspace{Name: old.Name, Spec: workspaceSpec{Runner: local}})
 		}
 		startManager()
 		Expect(ns.Await(busy)).To(And(kit.HaveVerdict(v1alpha1.ReasonCanceled, "workspace", "deleted"), HaveField("Status.Stdout.Text", "begun\n")))

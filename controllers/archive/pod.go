@@ -109,7 +109,7 @@ func (r podReader) copyArtifact(ctx context.Context, to io.Writer, index int, si
 
 // copyStream stops after size bytes, or at the first that was not kept.
 func (r podReader) copyStream(ctx context.Context, to io.Writer, stream streamapi.Stream, size int64) error {
-	cursor := streamapi.Cursor{LogRequest: streamapi.LogRequest{Only: stream}, Sink: headSink{to, size}}
+	cursor := streamapi.Cursor{Only: stream, Sink: headSink{to, size}}
 	body, err := r.open(ctx, "log", cursor.Query(), size)
 	if err != nil {
 		return err

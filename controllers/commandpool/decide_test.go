@@ -38,7 +38,7 @@ var _ = Describe("a pool", func() {
 	}
 	// Each word of pods is the state of one pod, and its name. The oldest comes first.
 	decide := func(replicas, maxPods int32, waiting int, pods string) summary {
-		pool := &objects.Pool{CommandPool: v1alpha1.CommandPool{Spec: v1alpha1.CommandPoolSpec{Replicas: &replicas, MaxPods: maxPods}}}
+		pool := &objects.Pool{Spec: v1alpha1.CommandPoolSpec{Replicas: &replicas, MaxPods: maxPods}}
 		facts := poolFacts{now: now, pool: pool, planned: build("new"), waiting: waiting, state: &poolState{}}
 		for index, state := range strings.Fields(pods) {
 			one := member{pod: build("new"), view: sessions.View{Connected: true, Since: now, Status: &agentapi.Status{Fresh: true}}}

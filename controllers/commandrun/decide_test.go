@@ -40,14 +40,13 @@ var _ = Describe("a bound run", func() {
 	facts := func(elapsed time.Duration, view sessions.View, container corev1.ContainerStatus) boundRun {
 		installed := corev1.ContainerStatus{Name: runnerpod.InstallerName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: strings.Repeat("A", 43) + "="}}}
 		return boundRun{
-			run: &objects.Run{CommandRun: v1alpha1.CommandRun{
-				ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(epoch)},
-				Spec:       v1alpha1.CommandRunSpec{TimeoutSeconds: 1000, StartTimeoutSeconds: 300}, Status: v1alpha1.CommandRunStatus{AgentID: "ours"},
-			}},
+			run: &objects.Run{
+				CreationTimestamp: metav1.NewTime(epoch),
+				Spec:              v1alpha1.CommandRunSpec{TimeoutSeconds: 1000, StartTimeoutSeconds: 300}, Status: v1alpha1.CommandRunStatus{AgentID: "ours"}},
 			pod: &corev1.Pod{Status: corev1.PodStatus{
 				PodIP: "127.0.0.1", InitContainerStatuses: []corev1.ContainerStatus{installed}, ContainerStatuses: []corev1.ContainerStatus{container},
 			}},
-			now: epoch.Add(elapsed), RunView: sessions.RunView{View: view, Report: &agentapi.Report{StartedUnixNanos: epoch.UnixNano()}, HandedOver: true},
+			now: epoch.Add(elapsed), View: view, Report: &agentapi.Report{StartedUnixNanos: epoch.UnixNano()}, HandedOver: true,
 		}
 	}
 	// A step that does nothing and is never repeated would leave the run stuck.

@@ -74,7 +74,7 @@ func (r *Reconciler) ensureClaim(ctx context.Context, workspace *objects.Workspa
 			return err
 		}
 		claim = &corev1.PersistentVolumeClaim{
-			ObjectMeta: metav1.ObjectMeta{Namespace: workspace.Namespace, Name: owner.ChildName(), OwnerReferences: []metav1.OwnerReference{owner.Reference()}},
+			Namespace: workspace.Namespace, Name: owner.ChildName(), OwnerReferences: []metav1.OwnerReference{owner.Reference()},
 			Spec: corev1.PersistentVolumeClaimSpec{
 				AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 				StorageClassName: workspace.Spec.Storage.StorageClassName,

@@ -58,7 +58,7 @@ func connect(ctx context.Context) (*bench, error) {
 	if b.core, err = kubernetes.NewForConfig(b.config); err != nil {
 		return nil, err
 	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}}
+	namespace := &corev1.Namespace{GenerateName: "bench-"}
 	if err := b.objects.Create(ctx, namespace); err != nil {
 		return nil, err
 	}
@@ -76,12 +76,12 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 	if err := b.floor.define(ctx); err != nil {
 		return err
 	}
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: "default"}}
+	account := &corev1.ServiceAccount{Namespace: b.namespace, Name: "default"}
 	return b.awaitObject(ctx, account, func() bool { return true })
 }
 
 func (b *bench) close(ctx context.Context) error {
-	err := b.objects.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: b.namespace}})
+	err := b.objects.Delete(ctx, &corev1.Namespace{Name: b.namespace})
 	if b.floor != nil {
 		err = errors.Join(err, b.floor.undefine(ctx))
 	}

@@ -66,7 +66,7 @@ func newPod(ctx context.Context, b *bench, work string, goal target, image strin
 		time.Sleep(rand.N(time.Second))
 		return err
 	}
-	spec := v1alpha1.CommandRunSpec{Runner: v1alpha1.Runner{Image: image}, Command: echo}
+	spec := v1alpha1.CommandRunSpec{Image: image, Command: echo}
 	if workload != nil {
 		spec.Image, spec.Workload = "", workload
 	}

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 )
@@ -49,7 +48,7 @@ func (b *bench) newWorkspace(ctx context.Context, image string) (*workspace, err
 		return nil, err
 	}
 	w := &workspace{bench: b, name: object.Name}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: object.Status.PodName}}
+	pod := &corev1.Pod{Namespace: b.namespace, Name: object.Status.PodName}
 	if w.container, err = b.awaitRunning(ctx, pod); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -92,7 +91,7 @@ type Stage struct {
 // NewStage belongs in BeforeEach.
 func (c *Cluster) NewStage() *Stage {
 	ctx, cancel := context.WithCancel(context.Background())
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "stage-"}}
+	namespace := &corev1.Namespace{GenerateName: "stage-"}
 	must(c.Objects.Create(ctx, namespace))
 	stage := &Stage{Cluster: c, Namespace: namespace.Name, Directory: ginkgo.GinkgoT().TempDir(), ctx: ctx}
 	stage.Streams = budget.NewSet(budget.DefaultMemory, 0).Streams
@@ -105,8 +104,8 @@ func (c *Cluster) NewStage() *Stage {
 		stage.front.Close()
 	})
 	must(c.Objects.Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: PodName},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "runner", Image: "busybox:1.35"}}},
+		Namespace: stage.Namespace, Name: PodName,
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "runner", Image: "busybox:1.35"}}},
 	}))
 	return stage
 }

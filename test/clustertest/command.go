@@ -94,8 +94,8 @@ func onAdded[T client.Object](s *Stage, list client.ObjectList, handle func(T)) 
 // NewWorkspace creates a workspace that has no status yet.
 func (s *Stage) NewWorkspace(name string) *v1alpha1.CommandWorkspace {
 	workspace := &v1alpha1.CommandWorkspace{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name},
-		Spec:       v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: "busybox:1.35"}},
+		Namespace: s.Namespace, Name: name,
+		Spec: v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: "busybox:1.35"}},
 	}
 	must(s.Objects.Create(s.ctx, workspace))
 	return workspace

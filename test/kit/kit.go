@@ -75,7 +75,7 @@ const Restricted = "pod-security.kubernetes.io/enforce=restricted"
 // NewNamespace creates a namespace with labels given as KEY=VALUE, and deletes it after the test.
 func (c *Cluster) NewNamespace(labels ...string) *Namespace {
 	GinkgoHelper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	namespace := &corev1.Namespace{GenerateName: "test-"}
 	for _, label := range labels {
 		key, value, _ := strings.Cut(label, "=")
 		metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value)
@@ -129,7 +129,7 @@ func (n *Namespace) Remove(object client.Object, options ...client.DeleteOption)
 
 // Pod returns a handle to a pod, without reading it.
 func (n *Namespace) Pod(name string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: name}}
+	return &corev1.Pod{Namespace: n.Name, Name: name}
 }
 
 // Pods lists the namespace's runner pods.

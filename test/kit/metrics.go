@@ -40,7 +40,7 @@ func (m Manager) Metrics() string {
 	Expect(err).NotTo(HaveOccurred())
 	ns := m.NewNamespace(v1alpha1.AllowClusterNetworkLabel + "=true")
 	run := ns.Run(Spec{
-		Runner: v1alpha1.Runner{Image: Debian, Network: v1alpha1.NetworkCluster}, Stdin: ns.Bearer(ns.MetricsReader()),
+		Image: Debian, Network: v1alpha1.NetworkCluster, Stdin: ns.Bearer(ns.MetricsReader()),
 		Script: "curl --silent --insecure --header @- https://" + net.JoinHostPort(leader.Status.PodIP, "8443") + "/metrics | grep ^commandrun_",
 	})
 	Expect(run).To(HaveVerdict(v1alpha1.ReasonCompleted))

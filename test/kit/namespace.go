@@ -7,13 +7,12 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // DeleteAndAwait deletes the namespace and returns when it is gone.
 func (n *Namespace) DeleteAndAwait(timeout time.Duration) {
 	GinkgoHelper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.Name}}
+	namespace := &corev1.Namespace{Name: n.Name}
 	n.Remove(namespace)
 	Eventually(func() error {
 		_, err := Latest(n, namespace)()

@@ -20,7 +20,7 @@ func (n *Namespace) NodeDir() *corev1.HostPathVolumeSource {
 // ShareNodeDir returns a busybox pod that has the namespace's NodeDir at SharedDir.
 func (n *Namespace) ShareNodeDir() corev1.PodSpec {
 	return corev1.PodSpec{
-		Volumes:    []corev1.Volume{{Name: "shared", VolumeSource: corev1.VolumeSource{HostPath: n.NodeDir()}}},
+		Volumes:    []corev1.Volume{{Name: "shared", HostPath: n.NodeDir()}},
 		Containers: []corev1.Container{{Name: "main", Image: Busybox, VolumeMounts: []corev1.VolumeMount{{Name: "shared", MountPath: SharedDir}}}},
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	commandrun "github.com/commandrun/commandrun/client"
@@ -48,8 +47,8 @@ var _ = Describe("One namespace's flood", Label("floods"), func() {
 		flooder, count := newTenant(1), scaled(3300)
 		inParallel(count, func(int) {
 			kit.Add(flooder.Namespace, &v1alpha1.CommandRun{
-				ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"note": strings.Repeat("a", 250_000)}},
-				Spec:       kit.Spec{WorkspaceName: "missing", Script: strings.Repeat("#", 190_000), StartTimeoutSeconds: hour},
+				Annotations: map[string]string{"note": strings.Repeat("a", 250_000)},
+				Spec:        kit.Spec{WorkspaceName: "missing", Script: strings.Repeat("#", 190_000), StartTimeoutSeconds: hour},
 			})
 		})
 		measure(ctx, fmt.Sprintf("with %d large waiting runs", count))

@@ -42,7 +42,7 @@ func newTenant(workspaces int) *tenant {
 	// Small requests let the scheduler put them all on one node.
 	small := &v1alpha1.Resources{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi")}}
 	for range workspaces {
-		spec := v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Busybox, Resources: small}}
+		spec := v1alpha1.CommandWorkspaceSpec{Image: kit.Busybox, Resources: small}
 		t.workspaces = append(t.workspaces, kit.Add(t.Namespace, &v1alpha1.CommandWorkspace{Spec: spec}))
 	}
 	for _, workspace := range t.workspaces {

@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/test/images"
@@ -39,7 +38,7 @@ func Start(cluster *kit.Cluster) *Server {
 	keys := map[string]string{"AWS_ACCESS_KEY_ID": "manager", "AWS_SECRET_ACCESS_KEY": "manager-only"}
 	s.credentials = kit.Add(cluster.Manager().Namespace, &corev1.Secret{StringData: keys})
 	DeferCleanup(func() { cluster.Manager().Remove(s.credentials) })
-	kit.Add(s.ns, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "keys"}, StringData: keys})
+	kit.Add(s.ns, &corev1.Secret{Name: "keys", StringData: keys})
 	s.service = kit.Add(s.ns, &corev1.Service{Spec: kit.Parse[corev1.ServiceSpec]("{selector: {app: s3}, ports: [{port: 8333}]}")})
 	s.Resume()
 	DeferCleanup(func() { _, _ = s.exec("rm -rf " + kit.SharedDir + "/*") })
@@ -63,7 +62,7 @@ func (s *Server) Resume() {
 	main.Image, main.Command = image, []string{"weed", "mini", "-dir=" + kit.SharedDir, "-ip=127.0.0.1", "-ip.bind=0.0.0.0", "-webdav=false", "-admin.ui=false"}
 	main.EnvFrom = kit.Parse[[]corev1.EnvFromSource]("[{secretRef: {name: keys}}]")
 	main.ReadinessProbe = new(kit.Parse[corev1.Probe]("{tcpSocket: {port: 8333}, periodSeconds: 1}"))
-	s.pod = s.ns.StartPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: s.service.Spec.Selector}, Spec: spec})
+	s.pod = s.ns.StartPod(&corev1.Pod{Labels: s.service.Spec.Selector, Spec: spec})
 	Eventually(kit.Latest(s.ns, s.pod)).WithPolling(kit.Unhurried).Should(HaveField("Status.ContainerStatuses", HaveEach(HaveField("Ready", true))))
 }
 

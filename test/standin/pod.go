@@ -51,7 +51,7 @@ func newPod(ctx context.Context, kubelet *Kubelet, spec *corev1.Pod, address str
 
 func (p *pod) run() {
 	pods := p.kubelet.api.CoreV1().Pods(p.spec.Namespace)
-	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.spec.Name, UID: p.spec.UID}, Target: corev1.ObjectReference{Name: "stand-in"}}
+	binding := &corev1.Binding{Name: p.spec.Name, UID: p.spec.UID, Target: corev1.ObjectReference{Name: "stand-in"}}
 	if err := errors.Join(pods.Bind(p.alive, binding, metav1.CreateOptions{}), p.runContainers()); err != nil {
 		p.status.Phase, p.status.Reason, p.status.Message = corev1.PodFailed, "StandInFailed", err.Error()
 		p.report()

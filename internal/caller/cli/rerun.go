@@ -20,7 +20,7 @@ type rerunVerb struct {
 }
 
 func newRerun(env *environment) *cobra.Command {
-	verb := &rerunVerb{launch: launch{environment: env}}
+	verb := &rerunVerb{environment: env}
 	command := &cobra.Command{
 		Use:   "rerun RUN",
 		Short: "Start a copy of a run, and stay with it as run does",

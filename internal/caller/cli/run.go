@@ -10,7 +10,7 @@ type runVerb struct {
 }
 
 func newRun(env *environment) *cobra.Command {
-	verb := &runVerb{launch: launch{environment: env}}
+	verb := &runVerb{environment: env}
 	command := &cobra.Command{
 		Use:   "run (--image IMAGE | --template NAME | --from KIND/NAME | --pool NAME | --workspace NAME) [flags] -- PROGRAM [ARGUMENT...]",
 		Short: "Run a command, with its output and exit code as if it were local",

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -102,8 +101,8 @@ func (v *workspaceCreateVerb) run(command *cobra.Command, arguments []string) er
 	}
 	if v.dryRun {
 		return formatYAML.print(v.Out, &v1alpha1.CommandWorkspace{
-			TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandWorkspace"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: v.cluster.overrides.Context.Namespace}, Spec: spec,
+			APIVersion: v1alpha1.GroupVersion.String(), Kind: "CommandWorkspace",
+			Name: name, Namespace: v.cluster.overrides.Context.Namespace, Spec: spec,
 		})
 	}
 	runs, err := v.cluster.client()

@@ -13,7 +13,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/transport"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -27,7 +26,7 @@ var _ = Describe("Two servers over HTTP, which take turns", func() {
 	var stopWaiting func()
 	echo := arguments{"script": "hello"}
 	tokenOf := func(ctx context.Context, name string) string {
-		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: name}}
+		account := &corev1.ServiceAccount{Namespace: stage.Namespace, Name: name}
 		request := &authenticationv1.TokenRequest{}
 		Expect(stage.Objects.Create(ctx, account)).To(Succeed())
 		Expect(stage.Objects.SubResource("token").Create(ctx, account, request)).To(Succeed())
@@ -54,9 +53,9 @@ var _ = Describe("Two servers over HTTP, which take turns", func() {
 		DeferCleanup(func() { stop(); server.Close() })
 		address, stopWaiting, ann, bob = server.URL, stop, tokenOf(ctx, "ann"), tokenOf(ctx, "bob")
 		Expect(stage.Objects.Create(ctx, &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: "allowed"},
-			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: "ann"}, {Kind: "ServiceAccount", Name: "bob"}},
+			Namespace: stage.Namespace, Name: "allowed",
+			RoleRef:  rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "ann"}, {Kind: "ServiceAccount", Name: "bob"}},
 		})).To(Succeed())
 		Eventually(as(ann, withSessions).call).WithArguments("cancel_command", arguments{"run": "none"}).Should(failWith("has no run"))
 	})

@@ -166,7 +166,7 @@ var _ = Describe("A session on stdio", func() {
 	It("keeps all the edits that are made at once", func() {
 		agent.call("write_file", arguments{"path": "file", "content": "abcdef"})
 		var edits sync.WaitGroup
-		for _, letter := range strings.Split("abcdef", "") {
+		for letter := range strings.SplitSeq("abcdef", "") {
 			edits.Go(func() {
 				defer GinkgoRecover()
 				agent.call("edit_file", arguments{"path": "file", "oldText": letter, "newText": strings.ToUpper(letter)})

@@ -30,17 +30,17 @@ func inShell(input runInput) (string, error) {
 	for _, word := range input.Command {
 		script += quote(word) + " "
 	}
-	var setup string
+	var setup strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(input.Env)) {
 		if !variableName.MatchString(name) {
 			return "", fmt.Errorf("%.60q is no name for a shell's variable", name)
 		}
-		setup += "export " + name + "=" + quote(input.Env[name]) + "; "
+		setup.WriteString("export " + name + "=" + quote(input.Env[name]) + "; ")
 	}
 	if input.WorkingDir == "" {
-		setup += "cmdrun_dir=$PWD;"
+		setup.WriteString("cmdrun_dir=$PWD;")
 	}
-	return fmt.Sprintf(shellScript, podlayout.MarkerVariable, "/tmp/.cmdrun-shell-"+digest(16, input.Shell), setup, quote(script)), nil
+	return fmt.Sprintf(shellScript, podlayout.MarkerVariable, "/tmp/.cmdrun-shell-"+digest(16, input.Shell), setup.String(), quote(script)), nil
 }
 
 func isShell(program string) bool { return path.Base(program) == "bash" || path.Base(program) == "sh" }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
@@ -102,7 +101,7 @@ func (m *Monitor) Start(ctx context.Context) error {
 }
 
 func (m *Monitor) check(ctx context.Context) error {
-	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: m.Network.ManagerNamespace, Name: RecordName}}
+	record := &corev1.ConfigMap{Namespace: m.Network.ManagerNamespace, Name: RecordName}
 	if err := m.Live.Get(ctx, client.ObjectKeyFromObject(record), record); client.IgnoreNotFound(err) != nil {
 		return err
 	}

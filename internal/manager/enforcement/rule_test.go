@@ -24,9 +24,9 @@ var _ = Describe("a pod", func() {
 	const runs, waits, refused = "runs", "waits", "is refused"
 	able := &agentapi.Status{Capabilities: []agentapi.Capability{agentapi.Capability_PROVE_ISOLATION}}
 	open, isolated, old := sessions.View{Status: able}, sessions.View{Status: able, Isolated: true}, sessions.View{}
-	none := func(state State) Rule { return Rule{Finding: Finding{State: state}, Network: v1alpha1.NetworkNone} }
-	public := func(state State) Rule { return Rule{Finding: Finding{State: state}, Network: v1alpha1.NetworkPublic} }
-	cluster := func(state State) Rule { return Rule{Finding: Finding{State: state}, Network: v1alpha1.NetworkCluster} }
+	none := func(state State) Rule { return Rule{State: state, Network: v1alpha1.NetworkNone} }
+	public := func(state State) Rule { return Rule{State: state, Network: v1alpha1.NetworkPublic} }
+	cluster := func(state State) Rule { return Rule{State: state, Network: v1alpha1.NetworkCluster} }
 	started := time.Unix(1_000_000, 0)
 	pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{
 		{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(started)}}},
@@ -56,7 +56,7 @@ var _ = Describe("a pod", func() {
 		Entry("Public and no proof yet, on an untested cluster", public(Untested), open, time.Second, waits),
 		Entry("Public and no proof for long, on an untested cluster", public(Untested), open, time.Minute, runs),
 		Entry("Public and an old agent", public(Enforced), old, time.Second, runs),
-		Entry("Public, opened by its namespace", Rule{Finding: Finding{State: Enforced}, Network: v1alpha1.NetworkPublic, Opened: true}, open, time.Second, runs),
+		Entry("Public, opened by its namespace", Rule{State: Enforced, Network: v1alpha1.NetworkPublic, Opened: true}, open, time.Second, runs),
 		Entry("Cluster, before its address is published", cluster(Enforced), open, time.Second, waits),
 		Entry("Cluster, just after that", cluster(Enforced), sessions.View{Addressed: started}, time.Second/2, waits),
 		Entry("Cluster, a second after that", cluster(Enforced), sessions.View{Addressed: started}, time.Second, runs),

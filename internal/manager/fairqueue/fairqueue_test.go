@@ -6,7 +6,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -22,7 +21,7 @@ var _ = It("lets namespaces take turns, each in its own order", func() {
 	queue := fairqueue.New("", 4, workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 	defer queue.ShutDown()
 	for name := range strings.FieldsSeq("a1 a2 a3 a4 a1 b1 b2 c1") {
-		queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: name[:1], Name: name}})
+		queue.Add(reconcile.Request{Namespace: name[:1], Name: name})
 	}
 	var order []string
 	for queue.Len() > 0 {
@@ -36,7 +35,7 @@ var _ = It("gives a namespace no more than its share of the workers", func() {
 	queue := fairqueue.New("", 2, workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 	defer queue.ShutDown()
 	named := func(name string) reconcile.Request {
-		return reconcile.Request{NamespacedName: types.NamespacedName{Namespace: name[:1], Name: name}}
+		return reconcile.Request{Namespace: name[:1], Name: name}
 	}
 	begun := make(chan string, 10)
 	go func() {

@@ -15,7 +15,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -84,8 +83,8 @@ func (k *Keyring) Load(ctx context.Context) error {
 	err := k.reader.Get(ctx, name, secret)
 	if apierrors.IsNotFound(err) {
 		secret = &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: k.namespace, Name: SecretName},
-			Data:       map[string][]byte{"0": identity.NewSeed()},
+			Namespace: k.namespace, Name: SecretName,
+			Data: map[string][]byte{"0": identity.NewSeed()},
 		}
 		if err = k.writer.Create(ctx, secret); apierrors.IsAlreadyExists(err) {
 			secret = &corev1.Secret{}

@@ -140,8 +140,8 @@ func throughNAT64(prefix netip.Prefix) netip.Prefix {
 
 func policy(namespace, name string, spec networkingv1.NetworkPolicySpec) networkingv1.NetworkPolicy {
 	return networkingv1.NetworkPolicy{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "commandrun"}},
-		Spec:       spec,
+		Namespace: namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "commandrun"},
+		Spec: spec,
 	}
 }
 

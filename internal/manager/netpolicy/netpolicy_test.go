@@ -108,7 +108,7 @@ func allows(policies []networkingv1.NetworkPolicy, pod labels.Set, direction net
 }
 
 func place(network v1alpha1.Network, ownPolicy string) (pod labels.Set, policies []networkingv1.NetworkPolicy, err error) {
-	policies = append(config.Policies("team"), networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: "own"}})
+	policies = append(config.Policies("team"), networkingv1.NetworkPolicy{Name: "own"})
 	Expect(yaml.UnmarshalStrict([]byte(ownPolicy), &policies[len(policies)-1].Spec)).To(Succeed())
 	pod = labels.Set{runnerpod.RoleLabel: "run", runnerpod.NetworkLabel: string(network)}
 	egress, err := netpolicy.Egress(pod, policies)
@@ -175,7 +175,7 @@ var _ = It("never opens a port of every address", func() {
 var _ = DescribeTable("a namespace's own rule may open the probe port",
 	func(rule, want string) {
 		podLabels, policies, _ := place(v1alpha1.NetworkPublic, "{policyTypes: [Egress], egress: ["+rule+"]}")
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Labels: podLabels}}
+		pod := &corev1.Pod{Namespace: "team", Labels: podLabels}
 		Expect(config.OpeningProbePort(pod, policies)).To(Equal(want))
 	},
 	Entry(nil, "{}", "own"),

@@ -71,7 +71,7 @@ func (s Store) PodsOf(ctx context.Context, owner Ref) ([]corev1.Pod, error) {
 // WriteStatus stores a run's status unless the run has changed since it was read, and returns the run as stored.
 func (s Store) WriteStatus(ctx context.Context, run *Run, status v1alpha1.CommandRunStatus) (*Run, error) {
 	// The API server ignores the spec here, and would only spend time decoding it.
-	update := &Run{CommandRun: v1alpha1.CommandRun{ObjectMeta: *run.ObjectMeta.DeepCopy(), Status: status}}
+	update := &Run{ObjectMeta: *run.ObjectMeta.DeepCopy(), Status: status}
 	return update, s.Status().Update(ctx, update)
 }
 
@@ -132,7 +132,7 @@ type Ref struct {
 
 // NewRef returns a reference.
 func NewRef[Name ~string](role runnerpod.Role, namespace string, name Name) Ref {
-	return Ref{Role: role, NamespacedName: types.NamespacedName{Namespace: namespace, Name: string(name)}}
+	return Ref{Role: role, Namespace: namespace, Name: string(name)}
 }
 
 // OwnerOf names a pod's owner.

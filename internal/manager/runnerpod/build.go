@@ -67,8 +67,8 @@ func (b Builder) Build(request Request) (*corev1.Pod, error) {
 		return nil, err
 	}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace.Name, Labels: template.Labels, Annotations: template.Annotations},
-		Spec:       template.Spec,
+		Namespace: request.Namespace.Name, Labels: template.Labels, Annotations: template.Annotations,
+		Spec: template.Spec,
 	}
 	b.Settings.Apply(pod)
 	mark(pod, request)
@@ -213,7 +213,7 @@ func runAgent(container *corev1.Container, manager identity.PublicKey) {
 // an agent from a healthy one that it is cut off from. The timeout is long, for an agent that is short of CPU.
 func agentProbe() *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: podlayout.HealthPath, Port: intstr.FromInt32(podlayout.Port)}},
+		HTTPGet:       &corev1.HTTPGetAction{Path: podlayout.HealthPath, Port: intstr.FromInt32(podlayout.Port)},
 		PeriodSeconds: 15, TimeoutSeconds: 20, FailureThreshold: 3, TerminationGracePeriodSeconds: new(int64(1)),
 	}
 }

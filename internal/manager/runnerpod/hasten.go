@@ -70,11 +70,11 @@ func Announce(pod *corev1.Pod, to Announcing) {
 	directory, file := path.Split(podlayout.TokenFile)
 	installer.VolumeMounts = append(installer.VolumeMounts, corev1.VolumeMount{Name: tokenVolume, MountPath: path.Clean(directory), ReadOnly: true})
 	const shortestLife = 600
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: tokenVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: tokenVolume, Projected: &corev1.ProjectedVolumeSource{
 		Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
 			Audience: podlayout.TokenAudience, ExpirationSeconds: new(int64(shortestLife)), Path: file,
 		}}},
-	}}})
+	}})
 }
 
 // moveHelper makes a helper the first ordinary container, with a hook that holds back the others.

@@ -32,7 +32,7 @@ func addVolumes(pod *corev1.Pod, request Request, plan podlayout.Plan) (err erro
 		return err
 	}
 	for _, name := range []string{agentVolume, stateVolume, scratchVolume} {
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	}
 	volumes := map[string]string{podlayout.FilesVolume: scratchVolume, podlayout.ScratchVolume: scratchVolume}
 	if plan.Storage {
@@ -99,9 +99,9 @@ func addSharedMemory(spec *corev1.PodSpec, rules corev1.LimitRangeItem) {
 	if limits.Memory().IsZero() || spec.HostIPC || mounts(&spec.Containers[0], sharedMemoryDir) {
 		return
 	}
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: sharedVolume, EmptyDir: &corev1.EmptyDirVolumeSource{
 		Medium: corev1.StorageMediumMemory, SizeLimit: resource.NewQuantity(limits.Memory().Value()/2, resource.BinarySI),
-	}}})
+	}})
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for index := range containers {
 			if container := &containers[index]; !isHelper(container.Name) && !mounts(container, sharedMemoryDir) {
@@ -119,9 +119,8 @@ func diskPaths(spec *corev1.PodSpec) string {
 }
 
 func addClaim(spec *corev1.PodSpec, request Request, plan podlayout.Plan) {
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: claimVolume, VolumeSource: corev1.VolumeSource{
-		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: request.ClaimName},
-	}})
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: claimVolume,
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: request.ClaimName}})
 	if spec.SecurityContext == nil {
 		spec.SecurityContext = &corev1.PodSecurityContext{}
 	}

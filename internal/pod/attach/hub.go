@@ -60,7 +60,7 @@ func (p *Pod) NewHub(order *agentapi.Start, log spool.Log) *Hub {
 	h.Stdout, h.Stderr = newOutput(h, streamapi.Stdout, log.Stdout), newOutput(h, streamapi.Stderr, log.Stderr)
 	if order.GetAwaitReader() {
 		defer h.change()()
-		h.callers[awaitedCaller] = &caller{AttachRequest: streamapi.AttachRequest{Output: true}}
+		h.callers[awaitedCaller] = &caller{Output: true}
 		h.expire(h.callers[awaitedCaller], p.Patience.Arrival)
 	}
 	return h

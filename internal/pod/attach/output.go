@@ -46,7 +46,7 @@ func newOutput(hub *Hub, stream streamapi.Stream, log *spool.Spool) *Output {
 	switch {
 	case hub.order.GetUnmasked():
 	case hub.isTerminal():
-		o.masker = &screenMasker{hub: hub, Masker: capture.Masker{Emit: o.append, KeepsWidth: true}}
+		o.masker = &screenMasker{hub: hub, Emit: o.append, KeepsWidth: true}
 	default:
 		o.log = log
 	}
@@ -173,7 +173,7 @@ func (o *Output) read(offset int64, limit int) socket.Message {
 		return len(data)
 	})
 	if message.Length == 0 {
-		return socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameGap, Stream: o.stream, Length: missing}}
+		return socket.Message{Kind: streamapi.FrameGap, Stream: o.stream, Length: missing}
 	}
 	return message
 }

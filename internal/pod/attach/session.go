@@ -79,8 +79,8 @@ func (h *Hub) open(wanted streamapi.AttachRequest, conn *socket.Conn) (_ *sessio
 	s := &session{hub: h, caller: h.join(wanted, conn), conn: conn, sent: wanted, masked: map[streamapi.Stream]int64{}}
 	if wanted.Input {
 		s.inputAck, s.inputRoom = h.input.window.End()-h.input.origin, h.input.limit()
-		first = append(first, socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameAck, Length: s.inputAck}},
-			socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameRoom, Length: s.inputRoom}})
+		first = append(first, socket.Message{Kind: streamapi.FrameAck, Length: s.inputAck},
+			socket.Message{Kind: streamapi.FrameRoom, Length: s.inputRoom})
 	}
 	return s, first
 }
@@ -188,7 +188,7 @@ func (s *session) nextForOutput() (next socket.Message) {
 		output, offset := s.hub.output(stream), s.sent.Offset(stream)
 		if count := output.maskedCount(); count != s.masked[stream] {
 			s.masked[stream] = count
-			return socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameMasked, Stream: stream, Length: count}}
+			return socket.Message{Kind: streamapi.FrameMasked, Stream: stream, Length: count}
 		}
 		waiting, room := output.window.End()-offset, streamapi.MaxUnackedBytes-(offset-s.caller.Offset(stream))
 		if caughtUp = caughtUp && waiting <= 0; waiting <= 0 || room <= 0 {

@@ -73,7 +73,7 @@ func (o *Output) resume() (offset int64, first []socket.Message) {
 	if int64(len(modes)) > offset {
 		modes = ""
 	}
-	first = append(first, socket.Message{Frame: streamapi.Frame{Kind: streamapi.FrameAck, Stream: o.stream, Length: offset - int64(len(modes))}})
+	first = append(first, socket.Message{Kind: streamapi.FrameAck, Stream: o.stream, Length: offset - int64(len(modes))})
 	if modes != "" {
 		first = append(first, socket.DataOf(o.stream, []byte(modes)))
 	}

@@ -15,7 +15,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/test/kit"
 )
@@ -103,7 +102,7 @@ var _ = Describe("The chart's MCP server", Ordered, Label("mcp"), func() {
 		ns = cluster.NewNamespace(kit.Restricted)
 		cluster.Manager().BorrowRelease().Install("--set", "mcp.enabled=true,mcp.allowPlaintext=true,mcp.args={--image="+kit.Debian+"},mcp.namespace="+ns.Name)
 		Expect(rollout("status")).Error().NotTo(HaveOccurred())
-		service, err := kit.Latest(ns, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Manager().Name, Name: server}})()
+		service, err := kit.Latest(ns, &corev1.Service{Namespace: cluster.Manager().Name, Name: server})()
 		Expect(err).NotTo(HaveOccurred())
 		url = tunnel(service)
 		Eventually(kit.Program).WithArguments("curl", "--fail", "--silent", strings.TrimSuffix(url, "mcp")+"healthz").WithPolling(kit.Unhurried).Should(BeEmpty())

@@ -89,7 +89,7 @@ var _ = Describe("An archive on S3", Ordered, Label("archive"), func() {
 
 	It("keeps another user's artifacts, and those of a pod that is being deleted", func() {
 		rooted, target := cluster.NewNamespace(v1alpha1.AllowRootLabel+"=true"), GinkgoT().TempDir()
-		workspace := rooted.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Debian, RunAs: v1alpha1.RunAsRoot}})
+		workspace := rooted.Workspace(v1alpha1.CommandWorkspaceSpec{Image: kit.Debian, RunAs: v1alpha1.RunAsRoot})
 		Expect(rooted.Run(kit.In(workspace, "umask 077; echo private >/tmp/roots"))).To(kit.Print(""))
 		spec := kit.In(workspace, "seq 100000 >/tmp/own")
 		spec.RunAs, spec.Artifacts = "nobody", []string{"/tmp/own", "/tmp/roots"}

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/keyring"
@@ -80,7 +79,7 @@ var _ = Describe("The manager's key", func() {
 
 func keySecret() *corev1.Secret {
 	GinkgoHelper()
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: manager.Name, Name: keyring.SecretName}}
+	secret := &corev1.Secret{Namespace: manager.Name, Name: keyring.SecretName}
 	Eventually(kit.Latest(manager.Namespace, secret)).Should(HaveField("Data", Not(BeEmpty())))
 	return secret
 }

@@ -42,7 +42,7 @@ var _ = Describe("A command that calls", Ordered, ContinueOnFailure, func() {
 		// With the network open, it is authentication alone that turns a caller away.
 		kit.Add(ns, &networkingv1.NetworkPolicy{Spec: networkingv1.NetworkPolicySpec{Ingress: []networkingv1.NetworkPolicyIngressRule{{}}}})
 		neighbour = kit.Add(ns, &v1alpha1.CommandWorkspace{Spec: busybox})
-		own = ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Debian, Network: v1alpha1.NetworkCluster}})
+		own = ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: kit.Debian, Network: v1alpha1.NetworkCluster})
 		Eventually(kit.Latest(ns, neighbour)).Should(kit.BeReady())
 	})
 

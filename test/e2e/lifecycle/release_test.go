@@ -15,7 +15,6 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
@@ -69,7 +68,7 @@ var _ = Describe("The release", Ordered, ContinueOnFailure, func() {
 		release()
 		late := ns.Start(kit.In(workspace, "cat starts"))
 		leaving.DeleteAndAwait(time.Minute)
-		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: workspace.Status.ClaimName}}
+		claim := &corev1.PersistentVolumeClaim{Namespace: ns.Name, Name: workspace.Status.ClaimName}
 		Expect(kit.Latest(ns, claim)()).To(And(HaveField("UID", workspace.Status.ClaimUID), HaveField("DeletionTimestamp", BeNil())))
 		Expect(kit.Latest(ns, run)()).To(kit.HaveVerdict(v1alpha1.ReasonRunning))
 

@@ -67,7 +67,7 @@ var _ = Describe("Rights", Ordered, ContinueOnFailure, func() {
 			named := metav1.ObjectMeta{Namespace: ns.Name, Name: private}
 			for _, object := range []client.Object{
 				&corev1.Secret{ObjectMeta: named}, &corev1.ConfigMap{ObjectMeta: named}, &corev1.PodTemplate{ObjectMeta: named},
-				ns.Pod(workspace.Status.PodName), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}},
+				ns.Pod(workspace.Status.PodName), &corev1.Namespace{Name: ns.Name},
 			} {
 				Expect(agent.Get(ctx, client.ObjectKeyFromObject(object), object)).To(beForbidden)
 				Expect(agent.Change(object, `{"metadata": {"labels": {"commandrun.dev/usable": "true"}}}`)).To(beForbidden)
@@ -75,11 +75,11 @@ var _ = Describe("Rights", Ordered, ContinueOnFailure, func() {
 		})
 
 		It("give no token and no cluster network", func(ctx context.Context) {
-			account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "default"}}
+			account := &corev1.ServiceAccount{Namespace: ns.Name, Name: "default"}
 			Expect(agent.SubResource("token").Create(ctx, account, &authenticationv1.TokenRequest{})).To(beForbidden)
 			Expect(agent.Run(kit.In(workspace, "grep -c serviceaccount /proc/mounts; id -u"))).To(kit.Print("0\n65532\n"))
 			Expect(kit.Latest(ns, ns.Pod(workspace.Status.PodName))()).To(HaveField("Spec.Volumes", HaveEach(HaveField("Projected", BeNil()))))
-			onClusterNetwork := kit.Spec{Runner: v1alpha1.Runner{Image: kit.Busybox, Network: v1alpha1.NetworkCluster}, Script: "true"}
+			onClusterNetwork := kit.Spec{Image: kit.Busybox, Network: v1alpha1.NetworkCluster, Script: "true"}
 			Expect(agent.Run(onClusterNetwork)).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, v1alpha1.AllowClusterNetworkLabel))
 		})
 
@@ -91,7 +91,7 @@ var _ = Describe("Rights", Ordered, ContinueOnFailure, func() {
 			borrowing := fromSecret("theirs")
 			borrowing.StartTimeoutSeconds = 2
 			Expect(agent.Run(borrowing)).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "does not exist"))
-			Expect(agent.Create(ctx, &v1alpha1.CommandRun{ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "mine"}, Spec: borrowing})).To(beForbidden)
+			Expect(agent.Create(ctx, &v1alpha1.CommandRun{Namespace: other.Name, Name: "mine", Spec: borrowing})).To(beForbidden)
 			Expect(agent.List(ctx, &v1alpha1.CommandRunList{})).To(beForbidden)
 			Expect(agent.Get(ctx, client.ObjectKeyFromObject(theirs), theirs)).To(beForbidden)
 			_, err := logOf(ctx, agent, theirs)

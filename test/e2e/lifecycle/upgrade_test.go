@@ -30,7 +30,7 @@ var _ = It("upgrades from the last release with a run in flight, a live workspac
 	By("storing work with the last release")
 	ns := cluster.NewNamespace()
 	const version = podlayout.AgentBinary + " --version"
-	live, closed := ns.Workspace(busybox), ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Busybox, Network: v1alpha1.NetworkNone}})
+	live, closed := ns.Workspace(busybox), ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: kit.Busybox, Network: v1alpha1.NetworkNone})
 	result := ns.Run(kit.In(live, "sleep 600 & echo $! >server; "+version))
 	Expect(result).To(kit.Print("last-release\n"))
 	suspended := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: busybox.Runner, Storage: &v1alpha1.Storage{Size: resource.MustParse("10Mi")}})

@@ -12,7 +12,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -28,7 +27,7 @@ const serveHTTP = "echo reached >/tmp/index.html; httpd -h /tmp -p 8099"
 
 func startServer(ns *kit.Namespace, onHost bool) *corev1.Pod {
 	GinkgoHelper()
-	return ns.StartPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"server": fmt.Sprint(onHost)}}, Spec: corev1.PodSpec{
+	return ns.StartPod(&corev1.Pod{Labels: map[string]string{"server": fmt.Sprint(onHost)}, Spec: corev1.PodSpec{
 		HostNetwork: onHost, Containers: []corev1.Container{{Name: "main", Image: kit.Busybox, Command: []string{"sh", "-c", serveHTTP + " -f"}}},
 	}})
 }
@@ -38,7 +37,7 @@ func fetch(address string) string {
 }
 
 func on(network v1alpha1.Network, script string) kit.Spec {
-	return kit.Spec{Runner: v1alpha1.Runner{Image: kit.Busybox, Network: network}, Script: script}
+	return kit.Spec{Image: kit.Busybox, Network: network, Script: script}
 }
 
 func openNamespace() *kit.Namespace {
@@ -48,7 +47,7 @@ func openNamespace() *kit.Namespace {
 // retest has the manager find out anew, and returns when it has.
 func retest() {
 	GinkgoHelper()
-	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: manager.Name, Name: enforcement.RecordName}}
+	record := &corev1.ConfigMap{Namespace: manager.Name, Name: enforcement.RecordName}
 	Expect(client.IgnoreNotFound(cluster.Delete(context.Background(), record))).To(Succeed())
 	Eventually(kit.Latest(manager.Namespace, record)).WithPolling(kit.Unhurried).ShouldNot(BeNil())
 }

@@ -8,7 +8,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
@@ -37,7 +36,7 @@ var _ = It("keeps to the users and groups that OpenShift assigns to a namespace"
 	By("seeing the rule reject the usual user")
 	Eventually(ns.Run).WithArguments(kit.Spec{Runner: busybox, Script: "true"}).Should(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "outside the namespace's range"))
 
-	Expect(ns.Change(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name}}, `{"metadata": {"annotations": {
+	Expect(ns.Change(&corev1.Namespace{Name: ns.Name}, `{"metadata": {"annotations": {
 		"openshift.io/sa.scc.uid-range": "1000620000/10000", "openshift.io/sa.scc.supplemental-groups": "1000630000/10000"}}}`)).To(Succeed())
 
 	const script = "set -e; touch file ~/file /tmp/file; git init -q .; git status --short; id -u; whoami"

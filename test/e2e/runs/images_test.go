@@ -115,7 +115,7 @@ var _ = Describe("an image", Ordered, ContinueOnFailure, func() {
 
 	It("keeps users apart in one workspace, for commands and files alike", func(ctx SpecContext) {
 		ns := cluster.NewNamespace(baseline, allowRoot)
-		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: inTestbed, RunAs: "agent"}, WorkingDir: "/testbed"})
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: inTestbed, RunAs: "agent", WorkingDir: "/testbed"})
 		Expect(ns.Run(kit.In(workspace, "echo $(id -G) $USER $HOME $(cut -d' ' -f19 /proc/$$/stat); echo fixed >code; ! cat private"))).To(kit.Print("1000 agent /home/agent 19\n"))
 		verifier := ns.Start(as("root", kit.In(workspace, "echo $0 >started; until [ -e tried ]; do sleep 0.1; done; cat private")))
 		Expect(ns.Run(kit.In(workspace, "until [ -s started ]; do sleep 0.1; done; s=$(cat started); cat $s || rm -f $s || mv $s $s.old || touch tried"))).To(kit.Print(""))
@@ -141,7 +141,7 @@ var _ = Describe("an image", Ordered, ContinueOnFailure, func() {
 
 	It("gives its user nothing of a kept directory that they could not enter, and a run's own user a home", func() {
 		ns := cluster.NewNamespace(baseline, allowRoot)
-		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: inTestbed, RunAs: "agent"}, KeepPaths: []string{"/root"}})
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: inTestbed, RunAs: "agent", KeepPaths: []string{"/root"}})
 		Expect(ns.Run(as("root", kit.In(workspace, "stat -c '%U %a' /root /root/tools/tool /tmp")))).To(kit.Print("root 700\nroot 755\nroot 1777\n"))
 		Expect(ns.Run(as("1234", kit.In(workspace, "touch ~/mine; stat -c '%u %a' ~")))).To(kit.Print("1234 700\n"))
 	})
@@ -154,7 +154,7 @@ var _ = Describe("an image", Ordered, ContinueOnFailure, func() {
 
 	It("never passes its original off as the edited directory", func() {
 		ns := cluster.NewNamespace(allowRoot)
-		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: inTestbed, RunAs: "image"}})
+		workspace := ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: inTestbed, RunAs: "image"})
 		Expect(ns.Run(kit.In(workspace, "echo fixed >code"))).To(And(kit.Print(""), haveNotice("/testbed", "workingDir", "keepPaths")))
 		replaceContainer(ns, workspace)
 		Expect(ns.Run(kit.In(workspace, "cat code"))).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed, "was replaced", "/testbed"))
@@ -241,7 +241,7 @@ func doTask(ctx context.Context, runs *commandrun.Client, name, image, dir strin
 
 var _ = It("gives shared memory half the memory limit, and tools the CPU limit", func() {
 	limits := kit.Parse[v1alpha1.Resources]("limits: {cpu: 500m, memory: 600Mi}")
-	spec := kit.Spec{Runner: v1alpha1.Runner{Image: kit.Debian, Resources: &limits}, Script: "echo $(df --output=size -m /dev/shm | tail -n 1) $(nproc); oops"}
+	spec := kit.Spec{Image: kit.Debian, Resources: &limits, Script: "echo $(df --output=size -m /dev/shm | tail -n 1) $(nproc); oops"}
 	Expect(cluster.NewNamespace(kit.Restricted).Run(spec)).To(And(
 		HaveField("Status.Stdout.Text", "300 1\n"), HaveField("Status.Stderr.Text", "/.run/script: line 1: oops: command not found\n")))
 })

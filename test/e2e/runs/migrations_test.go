@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/commandrun/commandrun/test/images"
 	"github.com/commandrun/commandrun/test/kit"
@@ -45,7 +44,7 @@ var _ = It("migrates PostgreSQL once for each release of the manual's chart, for
 	kit.Add(shop, &rbacv1.RoleBinding{RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "developer"}}})
 
 	By("starting a database that only the application's pods can reach")
-	database := shop.StartPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "database"}}, Spec: kit.Parse[corev1.PodSpec](`
+	database := shop.StartPod(&corev1.Pod{Labels: map[string]string{"app": "database"}, Spec: kit.Parse[corev1.PodSpec](`
 containers:
   - name: postgres
     image: ` + postgres + `
@@ -59,7 +58,7 @@ containers:
 	kit.Add(shop, &networkingv1.NetworkPolicy{Spec: kit.Parse[networkingv1.NetworkPolicySpec](
 		"{podSelector: {matchLabels: {app: database}}, ingress: [{from: [{podSelector: {matchLabels: {app: shop}}}]}]}")})
 	kit.Add(shop, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "shop-database"},
+		Name:       "shop-database",
 		StringData: map[string]string{"PGHOST": database.Status.PodIP, "PGUSER": "postgres", "PGPASSWORD": "correct-horse"},
 	})
 	helm := func(arguments ...string) error {

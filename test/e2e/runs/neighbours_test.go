@@ -30,7 +30,7 @@ var _ = Describe("a workspace's other work survives a command that", func() {
 	BeforeEach(func() {
 		ns = cluster.NewNamespace(kit.Restricted)
 		limits := kit.Parse[v1alpha1.Resources]("{limits: {memory: 512Mi, ephemeral-storage: 400Mi}, requests: {memory: 64Mi}}")
-		workspace = ns.Workspace(v1alpha1.CommandWorkspaceSpec{Runner: v1alpha1.Runner{Image: kit.Debian, Resources: &limits}})
+		workspace = ns.Workspace(v1alpha1.CommandWorkspaceSpec{Image: kit.Debian, Resources: &limits})
 		agentID = do(server).Status.AgentID
 	})
 	AfterEach(func() {

@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/placement/line"
@@ -26,7 +25,7 @@ var _ = It("gives a free seat to the oldest, whoever asks first", func() {
 		return &metav1.ObjectMeta{Name: version, ResourceVersion: version}
 	}
 	leave := func(name string) {
-		lines.Leave(objects.Ref{Role: runnerpod.RoleRun, NamespacedName: types.NamespacedName{Name: name}})
+		lines.Leave(objects.Ref{Role: runnerpod.RoleRun, Name: name})
 	}
 	take := func(version string) string {
 		return lines.Take(host, runnerpod.RoleRun, run(version), func(seats line.Seats, _ string) string {

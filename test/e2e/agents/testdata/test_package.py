@@ -37,7 +37,7 @@ def test_an_agent_hears_of_a_timeout_and_replaces_what_it_has_read():
     with Client().workspace(image=os.environ["TEST_IMAGE"], keep_runs=False) as workspace:
         sandbox = CommandRunSandbox(workspace)
         late = sandbox.execute("echo begun; sleep 60", timeout=1)
-        assert (late.exit_code, late.output.startswith("begun\n"), "deadline" in late.output) == (124, True, True)
+        assert (late.exit_code, late.output.startswith("begun\n"), "did not end within 1 s" in late.output) == (124, True, True)
         assert sandbox.execute(f"printf {'x' * 300_000} | wc -c").output == "300000\n"
         sandbox.write("/tmp/a", "one")
         sandbox.read("/tmp/a")
