@@ -15,7 +15,7 @@ import (
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
-	"k8s.io/apiextensions-api/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
 func definition(ctx context.Context, plural string) *v1.CustomResourceDefinition {

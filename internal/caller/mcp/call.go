@@ -112,7 +112,7 @@ func (c *call) provideWorkspace(ctx context.Context) error {
 }
 
 // moveToClone goes on in a new copy of the workspace. The same key gives the same copy.
-func (c *call) moveToClone(ctx context.Context, key string) error {
+func (c *call) moveToClone(ctx context.Context, key, shell string) error {
 	if err := c.loss(ctx); err != nil {
 		return err
 	}
@@ -128,7 +128,13 @@ func (c *call) moveToClone(ctx context.Context, key string) error {
 		return err
 	}
 	c.workspace, c.isDefault = clone, false
-	c.note("This call made the new workspace %s, with a copy of the kept files of %s but none of its processes. Give either to later calls.", clone, source)
+	c.note("This call made the new workspace %s, with a copy of the kept files of %s but none of its processes. "+
+		"Of its shells, only the one that this call names goes on there. Give either workspace to later calls.", clone, source)
+	if shell != "" {
+		if err := c.copyShell(patient, shell, source); err != nil {
+			return fmt.Errorf("the shell %.60q could not be copied, so the command was not run: %w", shell, err)
+		}
+	}
 	if err != nil {
 		c.note("The copy is not whole yet. Change nothing in %s until this run has started.", source)
 	} else if message := made.Readiness().Message; message != "" {

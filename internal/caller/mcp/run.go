@@ -45,7 +45,7 @@ func (c *call) runCommand(ctx context.Context, input runInput) (runResult, error
 		err = c.provideWorkspace(ctx)
 	}
 	if err == nil && input.CloneWorkspace {
-		err = c.moveToClone(ctx, input.IdempotencyKey)
+		err = c.moveToClone(ctx, input.IdempotencyKey, input.Shell)
 	}
 	if err != nil {
 		return runResult{}, err

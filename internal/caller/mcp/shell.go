@@ -1,7 +1,11 @@
 package mcp
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"regexp"
@@ -40,7 +44,23 @@ func inShell(input runInput) (string, error) {
 	if input.WorkingDir == "" {
 		setup.WriteString("cmdrun_dir=$PWD;")
 	}
-	return fmt.Sprintf(shellScript, podlayout.MarkerVariable, "/tmp/.cmdrun-shell-"+digest(16, input.Shell), setup.String(), quote(script)), nil
+	return fmt.Sprintf(shellScript, podlayout.MarkerVariable, stateFile(input.Shell), setup.String(), quote(script)), nil
+}
+
+// stateFile is in no kept directory, since the variables may hold Secrets.
+func stateFile(shell string) string { return "/tmp/.cmdrun-shell-" + digest(16, shell) }
+
+// copyShell lets a shell go on in the call's workspace where it was in the source.
+func (c *call) copyShell(ctx context.Context, shell, source string) error {
+	// Twice what Linux passes to a program leaves room for the quotes.
+	const mostBytes = 4 << 20
+	state, err := c.client.Files(source).ReadRange(ctx, stateFile(shell), 0, mostBytes)
+	if err == nil {
+		return c.client.Files(c.workspace).Write(ctx, stateFile(shell), bytes.NewReader(state), 0o600)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 func isShell(program string) bool { return path.Base(program) == "bash" || path.Base(program) == "sh" }

@@ -105,6 +105,9 @@ func (b Builder) templateFor(request Request) (*corev1.PodTemplateSpec, error) {
 	rules := containerRules(request.LimitRanges)
 	container := &template.Spec.Containers[0]
 	container.Image = cmp.Or(request.Runner.Image, container.Image)
+	if asked := request.Runner.Resources; asked != nil && !asked.Limits.Memory().IsZero() && asked.Limits.Memory().Cmp(leastMemory) < 0 {
+		return nil, obstacle.Refused(fmt.Sprintf("the memory limit of %d bytes is too small to start a container: give it a unit, as in 512Mi", asked.Limits.Memory().Value()))
+	}
 	addAsked(&container.Resources, request.Runner.Resources, rules, b.Defaults)
 	if request.Source == nil {
 		fillResources(&container.Resources, rules, b.Defaults)

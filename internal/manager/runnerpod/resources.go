@@ -12,6 +12,9 @@ import (
 	"github.com/commandrun/commandrun/api/v1alpha1"
 )
 
+// leastMemory catches a limit without its unit, or with m for M. The runtime would fail on it again and again.
+var leastMemory = resource.MustParse("4Mi")
+
 var basicResourceNames = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
 
 // addAsked fills in what a container leaves open. A limit alone gets the default request, where Kubernetes

@@ -67,6 +67,13 @@ var _ = DescribeTable("a pod's user",
 	Entry("is the template's, with them, given the label", "{image: a}", as7, true, 7, false, true),
 )
 
+var _ = DescribeTable("a memory limit that lacks its unit is refused",
+	func(limit string) {
+		Expect(usual.Build(requestFor("{image: a, resources: {limits: {memory: "+limit+"}}}", "", false))).Error().To(beRefused("as in 512Mi"))
+	},
+	Entry(nil, "512"), Entry(nil, "512m"),
+)
+
 var _ = DescribeTable("a pod's user is refused",
 	func(runner, template string, allowRoot bool, cause string) {
 		Expect(usual.Build(requestFor(runner, template, allowRoot))).Error().To(beRefused(cause))

@@ -79,6 +79,16 @@ def test_a_directory_there_and_back(ws, tmp_path):
     assert ((tmp_path / "single").read_bytes() == data, (tmp_path / "single").stat().st_mtime) == (True, 1e9 + 0.5)
 
 
+def test_an_upload_keeps_holes(ws, tmp_path):
+    with (tmp_path / "holes").open("wb") as file:
+        file.seek(20 << 20)
+        file.write(b"end")
+    ws.files.upload(tmp_path, "holey")
+    ws.files.upload(tmp_path / "holes", "holey/single")
+    assert ws.run("cmp holey/* && tail -c 3 holey/single").stdout == "end"
+    assert int(ws.run("du -k holey").stdout.split()[0]) < 4096
+
+
 def archive(*members):
     def header(name, kind=tarfile.REGTYPE, target=""):
         member = tarfile.TarInfo(name)

@@ -144,7 +144,7 @@ def test_signals_processes_and_cancellation(ws):
     assert run.processes()[0]["pid"] > 0
     run.signal(signal.SIGUSR1)
     assert any(b"caught" in chunk.data for chunk in output)
-    with pytest.raises(TimeoutError):
+    with pytest.raises(TimeoutError, match="goes on"):
         run.wait(0.05)
     assert run.verdict() == "Running"
     run.cancel()
@@ -163,6 +163,8 @@ def test_a_name_is_an_idempotency_key(ws, tmp_path):
     assert (tmp_path / "journal").read_text() == "once"
     with pytest.raises(NameTakenError):
         ws.run("other", name="pay")
+    with pytest.raises(NameTakenError):
+        ws.run(script, name="pay", input="twice")
 
 
 async def test_200_runs_at_once_share_one_watch(aws, wire):

@@ -152,7 +152,7 @@ var _ = Describe("The chart's MCP server", Ordered, Label("mcp"), func() {
 		Expect(in("send_input", arguments{"run": run, "input": "two", "closeStdin": true, "waitSeconds": 30})).To(
 			And(HaveField("Content", "ONE TWO"), HaveField("Verdict", "Completed")))
 
-		branch := in("run_command", arguments{"cloneWorkspace": true, "script": "echo fix >>'a b/file'; cat 'a b/file'"})
+		branch := in("run_command", arguments{"cloneWorkspace": true, "shell": "main", "script": "echo fix >>file; cat file"})
 		Expect(branch).To(And(HaveField("Stdout", "base\nfix\n"), HaveField("Workspace", Not(Equal(handle)))))
 		Expect(in("read_file", arguments{"path": "a b/file"})).To(HaveField("Content", "base\n"))
 	})

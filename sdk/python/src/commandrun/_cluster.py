@@ -55,10 +55,12 @@ class Cluster:
                 if time.monotonic() > safe_until and not has_status(error, HTTPStatus.TOO_MANY_REQUESTS):
                     raise Error(f"run {name} may have started, and its TTL is too short to find out: {error}") from None
 
-    async def create_run(self, metadata: Mapping[str, Json], labels: Mapping[str, str] | None, spec: dict[str, Json], is_named: bool) -> Resource:
+    async def create_run(
+        self, metadata: Mapping[str, Json], labels: Mapping[str, str] | None, spec: dict[str, Json], is_named: bool, known_input: bytes
+    ) -> Resource:
         annotations = dict(cast(Mapping[str, str], metadata.get("annotations", {})))
         if is_named:
-            annotations[SPEC_HASH] = hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:32]
+            annotations[SPEC_HASH] = hashlib.sha256(json.dumps(spec, sort_keys=True).encode() + known_input).hexdigest()[:32]
 
         async def attempt() -> Resource:
             return await self.create(RUNS, {**metadata, "annotations": {**annotations, **await self._signature()}}, labels, spec)
@@ -72,7 +74,7 @@ class Cluster:
             self._user = None
             run = await attempt()
         if run["metadata"].get("annotations", {}).get(SPEC_HASH) != annotations.get(SPEC_HASH):
-            raise NameTakenError(f"a run named {metadata['name']} exists, with another spec")
+            raise NameTakenError(f"a run named {metadata['name']} exists, with another command, input or options")
         return run
 
     async def _signature(self) -> dict[str, str]:

@@ -180,7 +180,7 @@ class AsyncFiles(AsyncArtifacts):
             await self._put("/tar", path, query, _tar.pack(Path(local), notices))
             return notices
         with await asyncio.to_thread(Path(local).open, "rb") as file:
-            await self._put("", path, query, file)
+            await self._put("", path, query | {"sparse": str(_tar.is_sparse(info)).lower()}, file)
         return notices
 
     async def list(self, path: StrPath = ".") -> list[FileInfo]:
@@ -221,4 +221,6 @@ class AsyncFiles(AsyncArtifacts):
 
 
 def _mode(mode: int | None) -> Query:
+    if mode is not None and not 0 <= mode <= 0o777:
+        raise ValueError(f"the mode {mode} is out of range: write it in octal, as in 0o755")
     return {} if mode is None else {"mode": f"{mode:o}"}

@@ -60,8 +60,13 @@ class AsyncRun:
         """Return the result. After `timeout` seconds it raises TimeoutError, and the command goes on."""
         if max_output_bytes < 0:
             raise ValueError("max_output_bytes cannot be negative")
-        async with asyncio.timeout(timeout):
-            await self._finish()
+        try:
+            async with asyncio.timeout(timeout) as limit:
+                await self._finish()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise TimeoutError(f"run {self.name} has not ended within {timeout} s, and goes on") from None
         return await result_of(self._api, self._latest, max_output_bytes)
 
     async def output(self) -> AsyncGenerator[Chunk]:

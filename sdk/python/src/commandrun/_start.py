@@ -4,7 +4,7 @@ import asyncio
 from contextlib import aclosing
 
 from ._cluster import Cluster, new_name
-from ._content import Content, pieces_of
+from ._content import Content, as_bytes, pieces_of
 from ._errors import Error
 from ._options import MAX_STORED_BYTES, Command, RunInPodOptions, StartInPodOptions, run_spec
 from ._resources import RUNS, Json, Metadata
@@ -51,7 +51,8 @@ class Starter:
         }
 
         async def create() -> AsyncRun:
-            created = await self._cluster.create_run(metadata, options.get("labels"), spec, is_named=bool(name))
+            known_input = as_bytes(content) if name and isinstance(content, str | bytes | bytearray | memoryview) else b""
+            created = await self._cluster.create_run(metadata, options.get("labels"), spec, bool(name), known_input)
             return AsyncRun(self._cluster, created, self._workspace, None if "stdin" in spec else content)
 
         async def cancel() -> None:

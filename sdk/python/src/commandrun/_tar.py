@@ -46,12 +46,19 @@ def _parts(root: Path, notices: list[str]) -> Iterator[bytes]:
                 if not member or member.isdev():
                     notices.append(_left_out(name))
                     continue
+                if member.size and is_sparse(os.fstat(file.fileno())):
+                    # It has the agent store the zeros as holes.
+                    member.pax_headers = {"GNU.sparse.size": str(member.size)}
                 yield member.tobuf()
                 for done in range(0, member.size, PIECE_BYTES):
                     if len(data := file.read(wanted := min(PIECE_BYTES, member.size - done))) < wanted:
                         raise IncompleteError(f"{path} shrank during the copy")
                     yield data
                 yield bytes(-member.size % tarfile.BLOCKSIZE)
+
+
+def is_sparse(info: os.stat_result) -> bool:
+    return getattr(info, "st_blocks", info.st_size) * 512 < info.st_size
 
 
 def _left_out(name: str) -> str:
