@@ -3,14 +3,14 @@ package mcp
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
@@ -57,7 +57,7 @@ func (c *call) copyShell(ctx context.Context, shell, source string) error {
 	state, err := c.client.Files(source).ReadRange(ctx, stateFile(shell), 0, mostBytes)
 	if err == nil {
 		return c.client.Files(c.workspace).Write(ctx, stateFile(shell), bytes.NewReader(state), 0o600)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	} else if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
