@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +19,7 @@ const floorName = "3 API writes"
 type floor struct {
 	bench      *bench
 	version    schema.GroupVersion
-	definition *v1.CustomResourceDefinition
+	definition *apiextensionsv1.CustomResourceDefinition
 	resource   dynamic.ResourceInterface
 }
 
@@ -36,18 +35,18 @@ func newFloor(b *bench) (*floor, error) {
 	return &floor{b, version, floorDefinition(version), resources.Resource(version.WithResource("floors")).Namespace(b.namespace)}, nil
 }
 
-func floorDefinition(version schema.GroupVersion) *v1.CustomResourceDefinition {
-	return &v1.CustomResourceDefinition{
+func floorDefinition(version schema.GroupVersion) *apiextensionsv1.CustomResourceDefinition {
+	return &apiextensionsv1.CustomResourceDefinition{
 		Name: "floors." + version.Group,
-		Spec: v1.CustomResourceDefinitionSpec{
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: version.Group,
-			Scope: v1.NamespaceScoped,
-			Names: v1.CustomResourceDefinitionNames{Plural: "floors", Kind: "Floor"},
-			Versions: []v1.CustomResourceDefinitionVersion{{
+			Scope: apiextensionsv1.NamespaceScoped,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "floors", Kind: "Floor"},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: version.Version, Served: true, Storage: true,
-				Subresources: &v1.CustomResourceSubresources{Status: &v1.CustomResourceSubresourceStatus{}},
-				Schema: &v1.CustomResourceValidation{
-					OpenAPIV3Schema: &v1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
+				Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
 				},
 			}},
 		},

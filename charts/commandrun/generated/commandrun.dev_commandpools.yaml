@@ -170,7 +170,6 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      default: ""
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
@@ -209,6 +208,7 @@ spec:
                       type: string
                   required:
                   - lastTransitionTime
+                  - message
                   - reason
                   - status
                   - type

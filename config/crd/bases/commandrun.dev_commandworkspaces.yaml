@@ -404,7 +404,6 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      default: ""
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
@@ -443,6 +442,7 @@ spec:
                       type: string
                   required:
                   - lastTransitionTime
+                  - message
                   - reason
                   - status
                   - type
