@@ -13,9 +13,10 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
 func definition(ctx context.Context, plural string) *v1.CustomResourceDefinition {

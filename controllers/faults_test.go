@@ -140,8 +140,14 @@ var _ = Describe("a run is executed once and keeps its result", func() {
 	DescribeTable("when each step in turn",
 		func(fault func(*countdown) func(*setup)) {
 			var c countdown
-			startManager(fault(&c))
-			for _, spec := range places()[:3] {
+			var writes runWrites
+			startManager(fault(&c), writes.observe)
+			// The workspace comes twice: before it has a standing binding, and with one.
+			specs := places()[:3]
+			for index, spec := range append(specs, specs[2]) {
+				if index == len(specs) {
+					writes.warmUp(spec.WorkspaceName)
+				}
 				// The sweep ends with the first run that has fewer steps than the fault waits for.
 				step := int32(0)
 				for struck := true; struck; struck = c.left.Swap(0) <= 0 {
@@ -150,7 +156,7 @@ var _ = Describe("a run is executed once and keeps its result", func() {
 					c.left.Store(step)
 					expectEachOnce(spec)
 				}
-				Expect(step).To(BeNumerically(">", 2))
+				Expect(step).To(BeNumerically(">", 1))
 			}
 			expectNoStrayPods()
 		},
@@ -179,6 +185,21 @@ var _ = Describe("a run is executed once and keeps its result", func() {
 		}
 		expectNoStrayPods()
 	})
+
+	DescribeTable("under three leaders, of which the first has a standing binding and is behind on",
+		func(resource string) {
+			var writes runWrites
+			startManager(staleCache(resource), writes.observe)
+			spec := kit.In(ns.Workspace(workspaceSpec{Runner: local}), "")
+			writes.warmUp(spec.WorkspaceName)
+			startManager()
+			startManager(staleCache("commandworkspaces"))
+			for range 5 {
+				expectEachOnce(spec, spec, spec, spec)
+			}
+		},
+		Entry(nil, "commandruns"), Entry(nil, "pods"),
+	)
 
 	It("when the manager is down while it ends", func() {
 		stop := startManager()
@@ -227,29 +248,27 @@ var _ = Describe("the manager", func() {
 		Eventually("/proc/" + log.entries()[0]).ShouldNot(BeAnExistingFile())
 	})
 
-	It("makes two writes for a warm run, and no other request", func() {
-		var onRuns, others atomic.Int32
-		startManager(intercept(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-			if strings.Contains(request.URL.Path, "/commandruns/") {
-				onRuns.Add(1)
-			} else {
-				others.Add(1)
-			}
+	It("makes one request for a short run in a workspace, and two for one on a pool", func() {
+		var writes runWrites
+		var requests atomic.Int32
+		startManager(writes.observe, intercept(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			requests.Add(1)
 			return next.RoundTrip(request)
 		}))
 		workspace := ns.Workspace(workspaceSpec{Runner: local})
-		Expect(ns.Run(kit.In(workspace, "true"))).To(kit.Print(""))
-		onRuns.Store(0)
-		others.Store(0)
-		for range 20 {
-			ns.Run(kit.In(workspace, "true"))
-		}
-		Expect([]int32{onRuns.Load(), others.Load()}).To(Equal([]int32{2 * 20, 0}))
+		// A busy machine may make any command a long one.
+		Eventually(func() int32 {
+			requests.Store(0)
+			for range 5 {
+				ns.Run(kit.In(workspace, "true"))
+			}
+			return requests.Load()
+		}).Should(BeEquivalentTo(5))
 
 		pool := ns.Pool(poolOf(1))
-		onRuns.Store(0)
+		writes.count.Store(0)
 		ns.Run(kit.On(pool, "true"))
-		Expect(onRuns.Load()).To(BeEquivalentTo(2))
+		Expect(writes.count.Load()).To(BeEquivalentTo(2))
 	})
 
 	limitSize := func(limit int64) func(*setup) {

@@ -9,7 +9,9 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -25,6 +27,8 @@ import (
 
 // front is a client that reaches the test's manager and its real agents, as the API server's aggregation would have it.
 type front struct {
+	// dials counts the connections of the streams API to agents.
+	dials atomic.Int32
 	*commandrun.Client
 	url         string
 	options     streams.Options
@@ -42,7 +46,11 @@ func startManagerWithFront(changes ...func(*setup)) *front {
 	f := &front{options: streams.Options{Cache: reader, Live: reader, Writer: reader}, stop: func() {}}
 	f.stopManager = startManager(append(changes, func(s *setup) {
 		f.options.Archive = s.options.Archive.Bucket
-		f.options.Agents, f.options.Budget = sessions.Dialer{Keys: s.options.Keys, Dial: new(net.Dialer).DialContext}, s.options.Budgets.Streams
+		f.options.Budget = s.options.Budgets.Streams
+		f.options.Agents = sessions.NewPool(sessions.Dialer{Keys: s.options.Keys, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			f.dials.Add(1)
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}})
 	})...)
 	f.restartStreams()
 
@@ -81,3 +89,17 @@ func (f *front) restartStreams() {
 	ctx, stop := context.WithCancel(context.Background())
 	f.routes, f.stop = streams.Routes(ctx, f.options), stop
 }
+
+var _ = It("reuses a connection for file requests, and makes another for the next agent", func(ctx SpecContext) {
+	newNamespace()
+	f := startManagerWithFront()
+	workspace := ns.Workspace(workspaceSpec{Runner: local})
+	files := f.Files(workspace.Name)
+	for range 20 {
+		Expect(files.Append(ctx, "file", strings.NewReader("x"))).To(Succeed())
+	}
+	// A request can come just before the last one has given its connection back.
+	Expect(f.dials.Load()).To(BeNumerically("<=", 2))
+	kubelet.Kill(workspace.Status.PodUID, "Error")
+	Expect(files.ReadRange(ctx, "file", 0, 100)).To(HaveLen(20))
+})

@@ -34,6 +34,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/pods"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
+	"github.com/commandrun/commandrun/internal/manager/standing"
 )
 
 // Options configure the controllers.
@@ -79,11 +80,13 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	copier := cloning.New(ctx, cloning.Options{
 		Store: store, Sessions: agents, Agents: dialer, Pods: provisioner, Requests: budgets.Requests, Changed: changes.workspaces.Enqueue,
 	})
+	bindings := standing.New(store, options.Network.ManagerNamespace)
 	return errors.Join(
+		mgr.Add(bindings),
 		objects.AddIndexes(ctx, mgr.GetFieldIndexer()),
 		countObjects(ctx, mgr.GetCache(), budgets, archived),
 		(&commandrun.Reconciler{
-			Store: store, Sessions: agents, Placer: placer, Requests: budgets.Requests, Output: budgets.Output, Clock: now,
+			Store: store, Sessions: agents, Placer: placer, Standing: bindings, Requests: budgets.Requests, Output: budgets.Output, Clock: now,
 			DefaultTTLSeconds: options.DefaultTTLSeconds, Spool: options.Streams, ArchiveBytes: options.Archive.BytesPerStream(), Installation: options.Installation,
 		}).SetupWithManager(mgr, &changes.runs),
 		(&commandpool.Reconciler{

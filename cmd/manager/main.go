@@ -118,7 +118,7 @@ func addStreams(mgr ctrl.Manager, s *settings) (*streams.Server, error) {
 	server, err := streams.New(streams.Options{
 		BindAddress: s.streamsAddress, Namespace: s.namespace, ServiceName: s.streamsName, PodName: s.podName, Config: mgr.GetConfig(),
 		Cache: mgr.GetCache(), Live: mgr.GetAPIReader(), Writer: mgr.GetClient(),
-		Agents: sessions.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial}, Budget: s.controllers.Budgets.Streams,
+		Agents: sessions.NewPool(sessions.Dialer{Keys: s.controllers.Keys, Dial: s.controllers.Dial}), Budget: s.controllers.Budgets.Streams,
 		Archive: s.controllers.Archive.Bucket,
 	})
 	if err != nil {

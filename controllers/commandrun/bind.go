@@ -16,7 +16,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/verdict"
 )
 
-// bind finds the run an agent, records that agent in the status, and only then hands the command over.
+// bind finds the run an agent, sees to it that this is stored, and only then hands the command over.
 func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState) (time.Duration, error) {
 	now := r.Clock.Now()
 	pause := backoff.Poll.After(now.Sub(run.CreationTimestamp.Time))
@@ -26,13 +26,13 @@ func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState
 		if !stopRequested(run) && run.Weight() > 1 && !r.Requests.Spend(run.Namespace, run.Weight()) {
 			return pause, nil
 		}
-		return 0, r.finish(ctx, run, state, outcome)
+		return r.finishUnstarted(ctx, run, state, outcome)
 	}
 	next := *run
 	input, place, err := r.prepare(ctx, &next, state)
 	switch {
 	case obstacle.IsRefused(err):
-		return 0, r.finish(ctx, run, state, verdict.NeverStarted(err.Error()))
+		return r.finishUnstarted(ctx, run, state, verdict.NeverStarted(err.Error()))
 	case obstacle.IsWaiting(err):
 		if !obstacle.IsThrottled(err) || state.waitingFor == "" {
 			state.waitingFor = err.Error()
@@ -43,15 +43,29 @@ func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState
 		state.waitingFor = "retrying after an error: " + err.Error()
 		_ = r.notePending(ctx, run, &next, state)
 		return 0, err
+	case state.suspect != nil && !place.View.Is(state.suspect.ID):
+		return pause, nil
 	}
 	next.Status.PodName, next.Status.PodUID, next.Status.AgentID = place.Pod.Name, place.Pod.UID, place.View.Status.GetAgentId()
-	if err := r.write(ctx, run, state, verdict.Active(&next.CommandRun, v1alpha1.ReasonRunning, "", now)); err != nil {
+	// The next reconcile makes up for a hand-over that had to wait. A write's own event brings it.
+	var recheck time.Duration
+	if run.Spec.WorkspaceName != "" && r.Standing.Claim(&next) {
+		recheck = max(runningDelay(run), time.Nanosecond)
+	} else if err := r.write(ctx, run, state, verdict.Active(&next.CommandRun, v1alpha1.ReasonRunning, "", now)); err != nil {
 		return 0, objects.IgnoreStale(err)
 	}
-	// The write's own event brings the next reconcile, which makes up for a hand-over that had to wait.
 	_, err = r.handOver(ctx, &next, state, input, place.View)
 	log.FromContext(ctx).Info("Run bound", "pod", place.Pod.Name)
-	return 0, err
+	return recheck, err
+}
+
+// finishUnstarted first has an agent that may have the run confirm that it does not.
+func (r *Reconciler) finishUnstarted(ctx context.Context, run *objects.Run, state *runState, outcome verdict.Verdict) (time.Duration, error) {
+	if state.suspect != nil {
+		r.abort(state.suspect.Bind(run))
+		return time.Second, nil
+	}
+	return 0, r.finish(ctx, run, state, outcome)
 }
 
 func (r *Reconciler) endBeforeBinding(run *objects.Run, state *runState, now time.Time) (outcome verdict.Verdict, ended bool) {
@@ -97,7 +111,8 @@ func (r *Reconciler) prepare(ctx context.Context, run *objects.Run, state *runSt
 // notePending writes what a run waits for, if that is new and its namespace can afford it.
 func (r *Reconciler) notePending(ctx context.Context, stored, next *objects.Run, state *runState) error {
 	status := verdict.Active(&next.CommandRun, v1alpha1.ReasonPending, state.waitingFor, r.Clock.Now())
-	if equality.Semantic.DeepEqual(status, stored.Status) {
+	// Pending would free a run that may have started.
+	if state.suspect != nil || equality.Semantic.DeepEqual(status, stored.Status) {
 		return nil
 	}
 	// A small run's first message is free, so that it can say that the budget is used up.

@@ -10,13 +10,12 @@ import (
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/obstacle"
-	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/manager/verdict"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
-// follow takes a bound run to its end.
-func (r *Reconciler) follow(ctx context.Context, run *objects.Run, state *runState) (time.Duration, error) {
+// follow takes a bound run to its end. It writes that the run is Running no sooner than due.
+func (r *Reconciler) follow(ctx context.Context, run *objects.Run, state *runState, due time.Time) (time.Duration, error) {
 	r.Placer.Hold(run)
 	facts, err := r.observe(ctx, run, state)
 	if err != nil {
@@ -31,7 +30,7 @@ func (r *Reconciler) follow(ctx context.Context, run *objects.Run, state *runSta
 		next.Status.PodName, next.Status.PodUID, next.Status.AgentID = "", "", ""
 		reason, state.waitingFor = v1alpha1.ReasonPending, "looking for another pod: "+facts.Report.GetEnding().GetDetail()
 	case step.abort:
-		r.Sessions.Link(objects.Sibling(run, run.Status.PodName)).Send(run.Status.AgentID, sessions.AbortOrder(runRef(run)))
+		r.abort(run)
 	case step.handOver:
 		queued, err := r.handOver(ctx, run, state, facts.input, facts.View)
 		if err != nil {
@@ -40,6 +39,9 @@ func (r *Reconciler) follow(ctx context.Context, run *objects.Run, state *runSta
 		if !queued {
 			step.recheck = facts.pollPause()
 		}
+	}
+	if left := time.Until(due); left > 0 && !step.unbind {
+		return left, nil
 	}
 	status := verdict.Active(&next.CommandRun, reason, state.waitingFor, facts.now)
 	if equality.Semantic.DeepEqual(status, run.Status) {

@@ -24,6 +24,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/reconciling"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
+	"github.com/commandrun/commandrun/internal/manager/standing"
 )
 
 // +kubebuilder:rbac:groups=commandrun.dev,resources=commandruns,verbs=get;list;watch;delete
@@ -36,6 +37,7 @@ type Reconciler struct {
 	Store    objects.Store
 	Sessions *sessions.Registry
 	Placer   *placement.Placer
+	Standing *standing.Bindings
 	Requests *budget.Rate
 	Output   *budget.Output
 	Clock    clock.PassiveClock
@@ -75,15 +77,20 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if run == nil || run.Finished() {
 		r.Placer.Leave(objects.Ref{Role: runnerpod.RoleRun, NamespacedName: request.NamespacedName})
 	}
-	switch {
+	switch started := r.startedUnwritten(request.NamespacedName, run); {
 	case run == nil || run.StatusUnreadable:
 		return reconcile.Result{}, nil
 	case run.Finished():
 		return reconciling.Requeue(r.reconcileFinished(ctx, run))
-	case run.Status.AgentID == "":
-		return reconciling.Requeue(r.bind(ctx, run, state))
+	case run.Status.AgentID != "":
+		return reconciling.Requeue(r.follow(ctx, run, state, time.Time{}))
+	case started != nil:
+		return reconciling.Requeue(r.follow(ctx, started.Agent().Bind(run), state, started.At.Add(runningDelay(run))))
+	case standing.MayCover(run):
+		return reconciling.Requeue(r.bindUnwritten(ctx, run, state))
 	default:
-		return reconciling.Requeue(r.follow(ctx, run, state))
+		state.suspect = nil
+		return reconciling.Requeue(r.bind(ctx, run, state))
 	}
 }
 

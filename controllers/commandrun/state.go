@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/internal/manager/objects"
+	"github.com/commandrun/commandrun/internal/manager/standing"
 )
 
 // runState is what one unfinished run's reconciles remember. Losing it costs a few requests.
@@ -23,6 +24,10 @@ type runState struct {
 	envChecked bool
 	// waitingFor is the last obstacle, which the status may not show yet.
 	waitingFor string
+	// suspect is the agent to which another manager may have handed the run. It is looked up once for each version.
+	suspect     *standing.Agent
+	version     string
+	versionSeen time.Time
 }
 
 // states holds the state of each unfinished run. Only the run's own reconcile touches one.

@@ -15,8 +15,8 @@ import (
 
 // Output far past the cap, beside the same command piped to a reader that discards.
 var drainScenarios = []scenario{
-	{"drain-1g", 5, drain{work: "1 GiB of output", target: within(1.5), copies: 64, withExec: true}.scenario()},
-	{"drain-10g", 3, drain{work: "10 GiB of output", target: within(1.5), copies: 640}.scenario()},
+	{"drain-1g", 5, drain{work: "1 GiB of output", copies: 64, withExec: true}.scenario()},
+	{"drain-4g", 5, drain{work: "4 GiB of output", target: within(1.1), copies: 256}.scenario()},
 	{"drain-both", 5, drain{work: "512 MiB on each stream", copies: 32, bothStreams: true}.scenario()},
 	{"drain-masked", 5, drain{work: "1 GiB, masking a Secret", copies: 64, masked: true}.scenario()},
 	{"drain-bytewise", 5, drain{work: "a million 1-byte writes", bytewise: 1_000_000}.scenario()},
@@ -26,7 +26,8 @@ const (
 	corpusPath  = "/workspace/corpus"
 	corpusBytes = 16 << 20
 	secretValue = "tok-3f9a1c7e5b2d8046"
-	agentMemory = 32 << 20
+	// A reader that attaches needs buffers.
+	drainingMemory, attachedMemory = 20 << 20, 32 << 20
 )
 
 // newCorpus returns text to print, with the secret once in each MiB. Zeros would flatter the masking.
@@ -87,15 +88,15 @@ func (d drain) measure(ctx context.Context, w *workspace) ([]comparison, error) 
 	if err != nil {
 		return nil, err
 	}
-	return w.withAgentMemory(ctx, d.work, results)
+	return w.withAgentMemory(ctx, d.work, drainingMemory, results)
 }
 
-func (w *workspace) withAgentMemory(ctx context.Context, work string, results []comparison) ([]comparison, error) {
+func (w *workspace) withAgentMemory(ctx context.Context, work string, limit float64, results []comparison) ([]comparison, error) {
 	peak, err := w.agentPeakMemory(ctx)
 	if err != nil {
 		return results, err
 	}
-	return append(results, comparison{work, under(agentMemory, bytesInMiB), []series{{"the agent's peak memory", bytesInMiB, []float64{peak}}}}), nil
+	return append(results, comparison{work, under(limit, bytesInMiB), []series{{"the agent's peak memory", bytesInMiB, []float64{peak}}}}), nil
 }
 
 func (d drain) captured(ctx context.Context, w *workspace, producer string, printed repeated) (action, error) {

@@ -72,19 +72,16 @@ func (in input) measure(ctx context.Context, w *workspace) ([]comparison, error)
 
 	spec, flags := w.spec(nil), []string{"--shell", in.script}
 	spec.Script, spec.Output.MaxBytes = in.script, new(int32(v1alpha1.MaxOutputBytes))
-	// The MCP tool takes no variables, so a model would export them.
-	var exports strings.Builder
 	for _, variable := range in.variables {
 		name, value, _ := strings.Cut(variable, "=")
 		spec.Env = append(spec.Env, v1alpha1.EnvVar{Name: name, Value: value})
 		flags = append(flags, "--env", variable)
-		exports.WriteString("export " + variable + "\n")
 	}
 	byHand := slices.Concat([]string{"env"}, in.variables, []string{"bash", "-c", in.script})
 	return w.compare(ctx, in.work, reportOnly,
 		timed(createWatchName, w.plain.prints(spec, in.output)),
 		timed(clientName, clientPrints(runs, spec, in.output)),
-		timed(mcpName, mcpPrints(session, v1alpha1.CommandRunSpec{Script: exports.String() + in.script}, in.output)),
+		timed(mcpName, mcpPrints(session, spec, in.output)),
 		timed(pluginRunName, w.pluginRun(nil, flags...).prints(in.output)),
 		timed("kubectl apply, wait, get", w.manifestPrints(spec, in.output)),
 		timed(kubectlExecName, w.kubectlExec(byHand).prints(in.output)))

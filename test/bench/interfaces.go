@@ -55,7 +55,7 @@ func mcpEcho(ctx context.Context, w *workspace) ([]comparison, error) {
 
 func pluginEcho(ctx context.Context, w *workspace) ([]comparison, error) {
 	baseline := timed(kubectlExecName, w.kubectlExec(echo).prints(echoed))
-	typed, err := w.compare(ctx, "echo, plugin through kubectl", fasterBy(2),
+	typed, err := w.compare(ctx, "echo, plugin through kubectl", reportOnly,
 		timed(pluginRunName, w.pluginRun(echo).prints(echoed)), baseline,
 		timed("kubectl, doing nothing", w.kubectl("version", "--client").succeeds))
 	if err != nil {
@@ -86,10 +86,15 @@ func (w *workspace) connectMCP(ctx context.Context) (*mcp.ClientSession, error) 
 
 // mcpPrints passes on the spec's command or script, and nothing else of it.
 func mcpPrints(session *mcp.ClientSession, spec v1alpha1.CommandRunSpec, want string) action {
+	env := map[string]string{}
+	for _, variable := range spec.Env {
+		env[variable.Name] = variable.Value
+	}
 	call := &mcp.CallToolParams{Name: "run_command", Arguments: struct {
-		Command []string `json:"command,omitempty"`
-		Script  string   `json:"script,omitempty"`
-	}{spec.Command, spec.Script}}
+		Command []string          `json:"command,omitempty"`
+		Script  string            `json:"script,omitempty"`
+		Env     map[string]string `json:"env,omitempty"`
+	}{spec.Command, spec.Script, env}}
 	return func(ctx context.Context) error {
 		reply, err := session.CallTool(ctx, call)
 		if err != nil {

@@ -1,4 +1,4 @@
-// Command bench measures CommandRun beside its baselines, interleaved in one run, and fails when a
+// Command bench measures CommandRun beside its baselines, in one run, and fails when a
 // target is missed or any output is wrong. `make bench` runs it inside the cluster's network.
 package main
 

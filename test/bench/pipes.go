@@ -95,7 +95,7 @@ func pipeBoth(ctx context.Context, w *workspace) ([]comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.withAgentMemory(ctx, work, results)
+	return w.withAgentMemory(ctx, work, attachedMemory, results)
 }
 
 func pipeSmall(ctx context.Context, w *workspace) ([]comparison, error) {

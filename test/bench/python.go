@@ -61,7 +61,7 @@ func withPython(measure func(context.Context, *workspace, interpreter, action) (
 }
 
 func pythonEcho(ctx context.Context, w *workspace, python interpreter, fromGo action) ([]comparison, error) {
-	all, err := w.interleave(ctx, python.contender(pythonName, "sync"), python.contender("kubernetes package's exec", "exec"), timed(clientName, fromGo))
+	all, err := w.inBlocks(ctx, python.contender(pythonName, "sync"), python.contender("kubernetes package's exec", "exec"), timed(clientName, fromGo))
 	if err != nil {
 		return nil, err
 	}

@@ -61,29 +61,44 @@ func (c contender) then(after action) contender {
 	}}
 }
 
+// after lets the cluster rest before every round.
+func (c contender) after(rest time.Duration) contender {
+	return contender{c.name, c.unit, func(ctx context.Context) ([]float64, error) {
+		time.Sleep(rest)
+		return c.round(ctx)
+	}}
+}
+
 const (
 	// pause keeps the tail of one contender's work out of the next one's time.
 	pause        = 20 * time.Millisecond
 	roundTimeout = 2 * time.Minute
 )
 
-// interleave gives the contenders a round each in random order, again and again, so that a drift in
-// the machine's speed falls on all alike. A first round warms connections and is not counted.
-func (b *bench) interleave(ctx context.Context, contenders ...contender) ([]series, error) {
+// blocks is how often each contender has its turn.
+const blocks = 5
+
+// inBlocks has each contender do its rounds back to back, as its users would: pods/exec is a third slower
+// between other work. The blocks take turns in random order, so that a drift in the machine's speed falls on
+// all alike.
+func (b *bench) inBlocks(ctx context.Context, contenders ...contender) ([]series, error) {
 	all := make([]series, len(contenders))
 	for i, c := range contenders {
 		all[i] = series{name: c.name, unit: c.unit}
 	}
-	for round := range 1 + b.samples {
+	// The first block is one round, which warms connections and is not counted.
+	for block := range 1 + blocks {
+		rounds := 1
+		if block > 0 {
+			rounds = b.samples*block/blocks - b.samples*(block-1)/blocks
+		}
 		for _, i := range rand.Perm(len(contenders)) {
 			time.Sleep(pause)
-			limited, cancel := context.WithTimeout(ctx, roundTimeout)
-			values, err := contenders[i].round(limited)
-			cancel()
+			values, err := contenders[i].repeat(ctx, rounds)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", contenders[i].name, err)
 			}
-			if round > 0 {
+			if block > 0 {
 				all[i].values = append(all[i].values, values...)
 			}
 		}
@@ -91,9 +106,27 @@ func (b *bench) interleave(ctx context.Context, contenders ...contender) ([]seri
 	return all, nil
 }
 
+func (c contender) repeat(ctx context.Context, rounds int) (all []float64, _ error) {
+	for range rounds {
+		limited, cancel := context.WithTimeout(ctx, roundTimeout)
+		values, err := c.round(limited)
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, values...)
+	}
+	return all, nil
+}
+
+// backToBack makes a round of several, for a baseline whose contender has few rounds.
+func (c contender) backToBack(rounds int) contender {
+	return contender{c.name, c.unit, func(ctx context.Context) ([]float64, error) { return c.repeat(ctx, rounds) }}
+}
+
 // compare holds the first contender to the target, against the second. Any others are for reference.
 func (b *bench) compare(ctx context.Context, work string, goal target, contenders ...contender) ([]comparison, error) {
-	all, err := b.interleave(ctx, contenders...)
+	all, err := b.inBlocks(ctx, contenders...)
 	if err != nil {
 		return nil, err
 	}

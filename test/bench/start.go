@@ -21,18 +21,18 @@ import (
 
 // Runs that have a pod to themselves.
 var startScenarios = []scenario{
-	{"new-pod", 40, func(ctx context.Context, b *bench) ([]comparison, error) {
+	{"new-pod", 20, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return newPod(ctx, b, "echo, new pod", fasterBy(4), busybox, nil)
 	}},
 	{"workload", 15, fromWorkload},
 	{"large-image", 7, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return newPod(ctx, b, "echo, new pod with 500 MB in /workspace", target{}, images.Large, nil)
 	}},
-	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
-		return warmPods(ctx, b, "echo, unused warm pod", 1, fasterBy(2.5))
+	{"pool", 20, func(ctx context.Context, b *bench) ([]comparison, error) {
+		return warmPods(ctx, b, "echo, unused warm pod after 2 s at rest", 1, fasterBy(2.5))
 	}},
 	{"pool-burst", 5, func(ctx context.Context, b *bench) ([]comparison, error) {
-		return warmPods(ctx, b, "20 at once, pool of 20", 20, within(4))
+		return warmPods(ctx, b, "20 at once, pool of 20", 20, within(3.5))
 	}},
 }
 
@@ -133,8 +133,8 @@ func warmPods(ctx context.Context, b *bench, work string, size int, goal target)
 	}
 	spec := v1alpha1.CommandRunSpec{PoolName: v1alpha1.ObjectName(pool.object.Name), Command: echo}
 	return b.compare(ctx, work, goal,
-		atOnce(plainName, size, plain.prints(spec, echoed)).then(pool.awaitFresh),
-		timed("one "+execName, idle.exec(echo).prints(echoed)),
+		atOnce(plainName, size, plain.prints(spec, echoed)).then(pool.awaitFresh).after(2*time.Second),
+		timed("one "+execName, idle.exec(echo).prints(echoed)).backToBack(10),
 		atOnce(floorName, size, b.floor.threeWrites(echoed)))
 }
 

@@ -61,12 +61,12 @@ func (w *workspace) spec(argv []string) v1alpha1.CommandRunSpec {
 }
 
 func workspaceEcho(ctx context.Context, w *workspace) ([]comparison, error) {
-	return w.besideExec(ctx, "echo, workspace", fasterBy(3), timed, echo, echoed)
+	return w.besideExec(ctx, "echo, workspace", fasterBy(4), timed, echo, echoed)
 }
 
 func manyClients(ctx context.Context, w *workspace) ([]comparison, error) {
 	sixteen := func(name string, do action) contender { return sustained(name, 16, 10, do) }
-	return w.besideExec(ctx, "echo, workspace, 16 clients", fasterBy(3), sixteen, echo, echoed)
+	return w.besideExec(ctx, "echo, workspace, 16 clients", fasterBy(5), sixteen, echo, echoed)
 }
 
 func largeResult(ctx context.Context, w *workspace) ([]comparison, error) {

@@ -33,6 +33,7 @@ var faults = []fault{
 	{"delete a pod", 3 * time.Second, removePod(deletePod)},
 	{"evict a pod", 3 * time.Second, removePod(evictPod)},
 	{"kill an agent", 3 * time.Second, killAgent},
+	{"kill the leader and a workspace's agent", 15 * time.Second, killLeaderAndAgent},
 	{"delete objects while the manager is down", 8 * time.Second, deleteWhileDown},
 	{"re-create a workspace", 3 * time.Second, recreateWorkspace},
 	{"cut the network to the agents", 10 * time.Second, partition},
@@ -133,7 +134,18 @@ func removePod(remove func(*world, *corev1.Pod)) func(*world, victim) {
 }
 
 func killAgent(w *world, v victim) {
-	run := w.running(hostage, v.place)
+	w.killAgentOf(w.running(hostage, v.place))
+}
+
+// killLeaderAndAgent leaves nobody who knows which runs have started under the standing binding.
+func killLeaderAndAgent(w *world, v victim) {
+	run := w.running(hostage, v.workspace)
+	defer w.journal.harm(beside(run))()
+	w.signalLeader("KILL")
+	w.killAgentOf(run)
+}
+
+func (w *world) killAgentOf(run *v1alpha1.CommandRun) {
 	defer w.journal.harm(beside(run))()
 	Eventually(func() error {
 		pod, err := kit.Latest(w.Namespace, w.Pod(run.Status.PodName))()

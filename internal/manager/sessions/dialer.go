@@ -30,6 +30,10 @@ type Dialer struct {
 // Transport sends any request to the pod's agent, over a connection of its own, so that a large
 // transfer delays nothing else.
 func (d Dialer) Transport(pod *corev1.Pod) (http.RoundTripper, error) {
+	return d.bulkTransport(pod)
+}
+
+func (d Dialer) bulkTransport(pod *corev1.Pod) (*http.Transport, error) {
 	endpoint, known := runnerpod.EndpointOf(pod)
 	if !known {
 		return nil, errors.New("the pod has no agent yet")
