@@ -18,7 +18,10 @@ TAGS := e2e,chaos,load
 LINUX_BIN := bin/linux_$(ARCH)
 IMAGE_TAR ?= dist/image.tar
 release_image = dist/release/image_$(VERSION)_$(1).tar
-GO_BUILD := CGO_ENABLED=0 go build -trimpath \
+# With the same flags everywhere, the dependencies are compiled once, and once more for the race detector.
+export GOFLAGS += -trimpath
+verify lint generate e2e e2e-light chaos load: export CGO_ENABLED = 0
+GO_BUILD := CGO_ENABLED=0 go build \
 	-ldflags '-s -w -X github.com/commandrun/commandrun/internal/version.release=$(VERSION)'
 
 .PHONY: help demo demo-down deploy-dev test test-oldest fresh e2e e2e-light bench chaos load load-small scale verify lint generate build plugin linux image images push dist clean

@@ -13,20 +13,20 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
 	"github.com/commandrun/commandrun/test/kit"
 )
 
-func definition(ctx context.Context, plural string) *v1.CustomResourceDefinition {
+func definition(ctx context.Context, plural string) *apiextensionsv1.CustomResourceDefinition {
 	GinkgoHelper()
-	found := &v1.CustomResourceDefinition{}
+	found := &apiextensionsv1.CustomResourceDefinition{}
 	Expect(cluster.Get(ctx, client.ObjectKey{Name: plural + ".commandrun.dev"}, found)).To(Succeed())
 	return found
 }
 
-func eachLeaf(path string, schema v1.JSONSchemaProps, visit func(string, v1.JSONSchemaProps)) {
+func eachLeaf(path string, schema apiextensionsv1.JSONSchemaProps, visit func(string, apiextensionsv1.JSONSchemaProps)) {
 	switch {
 	case schema.Items != nil:
 		eachLeaf(path+"[]", *schema.Items.Schema, visit)
@@ -42,7 +42,7 @@ func eachLeaf(path string, schema v1.JSONSchemaProps, visit func(string, v1.JSON
 
 var _ = DescribeTable("whatever the schema accepts in a spec can be decoded",
 	func(ctx SpecContext, plural string) {
-		eachLeaf(plural, definition(ctx, plural).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], func(path string, leaf v1.JSONSchemaProps) {
+		eachLeaf(plural, definition(ctx, plural).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], func(path string, leaf apiextensionsv1.JSONSchemaProps) {
 			switch {
 			case leaf.XIntOrString:
 				quantities := rapid.StringMatching(leaf.Pattern)

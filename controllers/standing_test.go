@@ -167,3 +167,13 @@ var _ = Describe("a standing binding", func() {
 		Expect(recorded()).NotTo(ContainSubstring("dead\""))
 	})
 })
+
+var _ = It("lists the processes of a run that has started but is not written yet", func(ctx SpecContext) {
+	newNamespace()
+	var writes runWrites
+	f := startManagerWithFront(writes.observe)
+	workspace, log := ns.Workspace(workspaceSpec{Runner: local}), newJournal()
+	writes.warmUp(v1alpha1.ObjectName(workspace.Name))
+	run := ns.Start(kit.In(workspace, log.await()))
+	Expect(f.Processes(ctx, run.Name)).NotTo(BeEmpty())
+})

@@ -34,7 +34,8 @@ check_failed_start() {
 check() { # check DRIVER
   trap 'make demo-down' EXIT
   [[ $1 == kind ]] || hide_packages
-  make test
+  # This suite needs every tool that `make test` installs.
+  make test PACKAGES=./controllers ARGS=-ginkgo.label-filter=python
   make demo | tee "$WORK/demo"
   tail -n 1 "$WORK/demo" >"$WORK/output"
   expect "$WORK/output" "hello"

@@ -22,7 +22,7 @@ func runningDelay(run *objects.Run) time.Duration {
 	case run.Annotations[v1alpha1.AwaitReaderAnnotation] == "true":
 		return 10 * time.Millisecond
 	default:
-		return 50 * time.Millisecond
+		return 150 * time.Millisecond
 	}
 }
 

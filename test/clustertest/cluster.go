@@ -10,8 +10,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
-	goruntime "runtime"
 	"strings"
 	"sync"
 
@@ -30,6 +28,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/streams"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
+	"github.com/commandrun/commandrun/test/kit"
 )
 
 // Cluster is an API server with the CRDs.
@@ -47,9 +46,8 @@ func must(err error) {
 // Start belongs in BeforeSuite.
 func Start() *Cluster {
 	logf.SetLogger(ginkgo.GinkgoLogr)
-	_, source, _, _ := goruntime.Caller(0)
 	environment := &envtest.Environment{
-		CRDDirectoryPaths:     []string{filepath.Join(filepath.Dir(source), "..", "..", "config", "crd", "bases")},
+		CRDDirectoryPaths:     []string{kit.InRepository("config/crd/bases")},
 		ErrorIfCRDPathMissing: true,
 	}
 	config, err := environment.Start()

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -17,8 +16,7 @@ import (
 
 // InRepository returns the path of a file of the checkout.
 func InRepository(path string) string {
-	_, self, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(self), "..", "..", path)
+	return filepath.Join(filepath.Dir(goMod), path)
 }
 
 // Program runs a program, such as the kubectl or helm on PATH, and returns its output.
@@ -58,3 +56,12 @@ func programWithin(limit time.Duration, name string, args ...string) (string, er
 	}
 	return string(stdout), err
 }
+
+// goMod is looked up before any test changes its directory.
+var goMod = func() string {
+	path, err := Program("go", "env", "GOMOD")
+	if err != nil {
+		panic(err)
+	}
+	return strings.TrimSpace(path)
+}()

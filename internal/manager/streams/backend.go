@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/runnerpod"
+	"github.com/commandrun/commandrun/internal/manager/standing"
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
@@ -85,6 +87,19 @@ func (b backend) requestedRun(request *http.Request) (*objects.Run, error) {
 	run := &objects.Run{}
 	err := read(request.Context(), b.Live, keyOf(request), "", run)
 	run.Shrink()
+	return run, err
+}
+
+// startedRun is requestedRun for a question that has no answer before the run's status names its pod. A new run
+// of a workspace has most likely started, and is about to be written.
+func (b backend) startedRun(request *http.Request) (*objects.Run, error) {
+	const patience = time.Second
+	run, err := b.requestedRun(request)
+	for since := time.Now(); err == nil && standing.MayCover(run) && time.Since(since) < patience; {
+		if err = retries.Sleep(request.Context(), since); err == nil {
+			run, err = b.findRun(request.Context(), keyOf(request), run.UID)
+		}
+	}
 	return run, err
 }
 

@@ -31,7 +31,7 @@ func (b backend) serveLog(response http.ResponseWriter, request *http.Request) e
 	if err != nil {
 		return newFailure(http.StatusBadRequest, request.PathValue("name"), err.Error())
 	}
-	run, err := b.requestedRun(request)
+	run, err := b.startedRun(request)
 	if err != nil {
 		return err
 	}

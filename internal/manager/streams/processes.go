@@ -17,7 +17,7 @@ import (
 const maxProcessListBytes = 16 << 20
 
 func (b backend) serveProcesses(response http.ResponseWriter, request *http.Request) error {
-	run, err := b.requestedRun(request)
+	run, err := b.startedRun(request)
 	if err != nil {
 		return err
 	}
