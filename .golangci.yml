@@ -76,6 +76,7 @@ linters:
         - G104 # errcheck reports these.
         - G115 # Flags every integer conversion, bounded or not.
         - G304 # Opening the file that the caller names is the job.
+        - G301 # A copied directory gets the mode that mkdir would give it.
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -91,6 +92,8 @@ linters:
         linters: [forbidigo, gosec]
       - path: _test\.go$
         linters: [funlen, gocognit]
+      - path: _test\.go$ # Gomega's matchers close what they read.
+        linters: [bodyclose]
       - path: (_test\.go$|^test/)
         text: dot.imports
 

@@ -55,9 +55,9 @@ func (c *Client) newRequest(ctx context.Context, method string, to target, body 
 	if to.isStream() {
 		groupVersion = streamapi.GroupVersion
 	}
-	address := c.server.JoinPath("apis", groupVersion, "namespaces", c.namespace, to.resource, to.name, to.subresource)
+	address := c.server.JoinPath("apis", groupVersion, "namespaces", c.namespace, to.resource, to.name, to.subresource) //nolint:gosec // The name is checked above.
 	if to.path != "" {
-		address = c.server.JoinPath(to.path)
+		address = c.server.JoinPath(to.path) //nolint:gosec // It is no input.
 	}
 	address.RawQuery = to.query.Encode()
 	return http.NewRequestWithContext(ctx, method, address.String(), body)

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -68,14 +67,14 @@ var _ = Describe("a standing binding", func() {
 	}
 	recreateWorkspace := func() {
 		ns.Remove(workspace)
-		kit.Add(ns, &v1alpha1.CommandWorkspace{ObjectMeta: metav1.ObjectMeta{Name: workspace.Name}, Spec: workspace.Spec})
+		kit.Add(ns, &v1alpha1.CommandWorkspace{Name: workspace.Name, Spec: workspace.Spec})
 	}
 	crash := func() {
 		writes.cutOff.Store(true)
 		stop()
 	}
 	recorded := func() (string, error) {
-		stored, err := kit.Latest(ns, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: standing.RecordName}})()
+		stored, err := kit.Latest(ns, &corev1.ConfigMap{Namespace: ns.Name, Name: standing.RecordName})()
 		return stored.Data["bindings.json"], err
 	}
 
@@ -160,7 +159,7 @@ var _ = Describe("a standing binding", func() {
 	It("of a dead manager is replaced once it can cover no run", func() {
 		stop()
 		const abandoned = `{"data": {"bindings.json": "{\"%s/%s\": {\"holder\": \"dead\", \"createdBefore\": \"2020-01-01T00:00:00Z\"}}"}}`
-		Expect(ns.Change(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: standing.RecordName}},
+		Expect(ns.Change(&corev1.ConfigMap{Namespace: ns.Name, Name: standing.RecordName},
 			fmt.Sprintf(abandoned, ns.Name, workspace.Name))).To(Succeed())
 		startManager(writes.observe)
 		writes.warmUp(v1alpha1.ObjectName(workspace.Name))

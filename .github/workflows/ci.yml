@@ -25,6 +25,12 @@ jobs:
         with:
           go-version-file: hack/tools/go.mod
           cache-dependency-path: "**/go.sum"
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 26
       # gVisor without root needs user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

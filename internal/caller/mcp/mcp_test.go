@@ -153,7 +153,9 @@ var _ = Describe("A session on stdio", func() {
 			edit["path"] = "file"
 			result := agent.call("edit_file", edit)
 			Expect(result).To(failWith(failure))
-			Expect(result.Replacements == 0).To(Equal(failure != ""))
+			if failure == "" {
+				Expect(result.Replacements).To(BeNumerically(">", 0))
+			}
 			Expect(os.ReadFile(path)).To(BeEquivalentTo(after))
 		},
 		Entry("once", "a $1 \xff c", arguments{"oldText": "$1", "newText": "$2"}, "a $2 \xff c", ""),

@@ -45,7 +45,7 @@ func (s sessions) serve(response http.ResponseWriter, request *http.Request, bod
 		return
 	case message.Method == "tools/call":
 		request.Header.Set(callKeyHeader, keyOf(message.ID))
-	case message.Method == "notifications/cancelled": //nolint:misspell // The protocol's spelling.
+	case message.Method == "notifications/cancelled":
 		cancelRunOf(request.Context(), who.client, keyOf(message.Params.RequestID))
 	}
 	s.next.ServeHTTP(response, request)

@@ -79,7 +79,7 @@ func (c *Copier) Ensure(clone *objects.Workspace, pod *corev1.Pod) Progress {
 	} else if known != nil {
 		known.stop()
 	}
-	ctx, stop := context.WithCancel(c.lifetime) //nolint:gosec // Forget calls it.
+	ctx, stop := context.WithCancel(c.lifetime)
 	started := &job{pod: pod.UID, stop: stop, progress: Progress{Obstacle: errCopying}}
 	c.jobs[name] = started
 	go c.run(ctx, &transfer{Copier: c, clone: clone, pod: pod, report: func(progress Progress) { c.report(name, started, progress) }})

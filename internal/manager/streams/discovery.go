@@ -30,7 +30,7 @@ func addDiscovery(mux *http.ServeMux) {
 	version := metav1.GroupVersionForDiscovery{GroupVersion: streamapi.GroupVersion, Version: streamapi.Version}
 	mux.Handle("GET /apis", aggregatedDiscovery())
 	mux.Handle("GET /apis/"+streamapi.Group, document(metav1.APIGroup{
-		TypeMeta:         metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroup"},
+		APIVersion: "v1", Kind: "APIGroup",
 		Name:             streamapi.Group,
 		Versions:         []metav1.GroupVersionForDiscovery{version},
 		PreferredVersion: version,
@@ -43,7 +43,7 @@ func addDiscovery(mux *http.ServeMux) {
 
 func resourceList() metav1.APIResourceList {
 	list := metav1.APIResourceList{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: streamapi.GroupVersion,
+		APIVersion: "v1", Kind: "APIResourceList", GroupVersion: streamapi.GroupVersion,
 	}
 	for _, entry := range subresources {
 		list.APIResources = append(list.APIResources,

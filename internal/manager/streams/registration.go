@@ -69,7 +69,7 @@ func isLostRace(err error) bool {
 
 func (r *registration) check(ctx context.Context) error {
 	// Read before the Secret, so that the write fails if another replica has published a newer bundle.
-	service := &registrationv1.APIService{ObjectMeta: metav1.ObjectMeta{Name: streamapi.APIServiceName}}
+	service := &registrationv1.APIService{Name: streamapi.APIServiceName}
 	if err := r.options.Live.Get(ctx, client.ObjectKeyFromObject(service), service); client.IgnoreNotFound(err) != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
@@ -61,7 +60,7 @@ var _ = Describe("The APIService", func() {
 		scheme := runtime.NewScheme()
 		Expect(errors.Join(clientgoscheme.AddToScheme(scheme), registrationv1.AddToScheme(scheme))).To(Succeed())
 		now, unreachable = time.Now(), nil
-		objects = fake.NewClientBuilder().WithScheme(scheme).WithObjects(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "streams", UID: "role"}}).Build()
+		objects = fake.NewClientBuilder().WithScheme(scheme).WithObjects(&rbacv1.ClusterRole{Name: "streams", UID: "role"}).Build()
 	})
 
 	It("belongs to the release, and trusts one certificate for all replicas", func(ctx SpecContext) {

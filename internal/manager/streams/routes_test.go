@@ -13,7 +13,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -54,7 +53,7 @@ func (t transcript) Masked(_ streamapi.Stream, count int64) error {
 }
 
 func readLog(query string, to io.Writer) {
-	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body) //nolint:bodyclose // Consume closes it.
+	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body)
 	_, _ = io.WriteString(to, map[streamapi.FrameKind]string{0: "<cut>", streamapi.FrameEnd: "<end>", streamapi.FrameCaughtUp: "<caught up>"}[last])
 }
 
@@ -69,8 +68,8 @@ var _ = Describe("A run", func() {
 
 	BeforeEach(func(ctx SpecContext) {
 		run = &v1alpha1.CommandRun{
-			ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: "run"},
-			Spec:       v1alpha1.CommandRunSpec{Script: "x", WorkspaceName: "any", Output: v1alpha1.OutputSpec{MaxBytes: new(int32(6))}},
+			Namespace: stage.Namespace, Name: "run",
+			Spec: v1alpha1.CommandRunSpec{Script: "x", WorkspaceName: "any", Output: v1alpha1.OutputSpec{MaxBytes: new(int32(6))}},
 		}
 		Expect(stage.Objects.Create(ctx, run)).To(Succeed())
 	})
@@ -111,7 +110,7 @@ var _ = Describe("A run", func() {
 
 	It("falls back to the status when its pod is gone", func(ctx SpecContext) {
 		stage.Bind(run).Print("0123456789").Exit(0)
-		Expect(stage.Objects.Delete(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stage.Namespace, Name: clustertest.PodName}})).To(Succeed())
+		Expect(stage.Objects.Delete(ctx, &corev1.Pod{Namespace: stage.Namespace, Name: clustertest.PodName})).To(Succeed())
 		Expect(logOf("follow=true")).To(Equal("012<4 missing>789<end>"))
 	})
 

@@ -85,7 +85,7 @@ func (c *Cloner) fill(response http.ResponseWriter, request *http.Request, path 
 	answer, err := os.ReadFile(receipt)
 	if err != nil {
 		if answer, err = c.replace(request, path); err == nil {
-			err = os.WriteFile(receipt, answer, 0o600)
+			err = os.WriteFile(receipt, answer, 0o600) //nolint:gosec // Its name is a digest.
 		}
 	}
 	switch {

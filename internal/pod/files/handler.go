@@ -66,7 +66,7 @@ func reply(response http.ResponseWriter, request *http.Request, message string, 
 	response.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	response.Header().Set("Content-Length", strconv.Itoa(len(message)+1))
 	response.WriteHeader(status)
-	_, _ = io.WriteString(response, message+"\n")
+	_, _ = io.WriteString(response, message+"\n") //nolint:gosec // It is plain text.
 	if request.Method == http.MethodPut && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingering)) == nil {
 		_, _ = io.Copy(io.Discard, request.Body)
 	}
