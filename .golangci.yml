@@ -76,7 +76,6 @@ linters:
         - G104 # errcheck reports these.
         - G115 # Flags every integer conversion, bounded or not.
         - G304 # Opening the file that the caller names is the job.
-        - G301 # A copied directory gets the mode that mkdir would give it.
     nolintlint:
       require-explanation: true
       require-specific: true

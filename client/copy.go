@@ -149,7 +149,7 @@ func (f Files) downloadDirectory(ctx context.Context, remote, local string, attr
 	defer closeQuietly(content)
 	_, absent := os.Stat(local)
 	// The umask applies, as with mkdir.
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(filepath.Clean(local)), fs.ModePerm), os.MkdirAll(local, attributes.Mode.Perm()|0o700)); err != nil {
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(filepath.Clean(local)), fs.ModePerm), os.MkdirAll(local, attributes.Mode.Perm()|0o700)); err != nil { //nolint:gosec // As mkdir would.
 		return nil, err
 	}
 	root, err := os.OpenRoot(local)
