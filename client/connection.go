@@ -12,9 +12,9 @@ import (
 
 const (
 	// Each acknowledgement wakes every hop. So it waits for eagerAckBytes, or else for ackDelay; or for
-	// slowAckDelay below streamapi.AckBytes, so that an echo costs no second message.
-	eagerAckBytes          = 512 << 10
-	ackDelay, slowAckDelay = 2 * time.Millisecond, 100 * time.Millisecond
+	// slowAckDelay below slowAckBytes, so that an echo costs no second message.
+	eagerAckBytes, slowAckBytes = 512 << 10, 32 << 10
+	ackDelay, slowAckDelay      = 2 * time.Millisecond, 100 * time.Millisecond
 	// partingPatience is how long the last frames may take to go out.
 	partingPatience = time.Second
 )
@@ -137,7 +137,7 @@ func (c *connection) nextAck() (none streamapi.Frame) {
 		case unacked >= eagerAckBytes || (unacked > 0 && c.ackIsDue):
 			c.acked.Advance(stream, unacked)
 			return streamapi.Frame{Kind: streamapi.FrameAck, Stream: stream, Length: c.acked.Offset(stream)}
-		case unacked >= streamapi.AckBytes:
+		case unacked >= slowAckBytes:
 			c.ackAfter(ackDelay)
 		case unacked > 0:
 			c.ackAfter(slowAckDelay)

@@ -31,20 +31,18 @@ func readEvents[T any](ctx context.Context, c *Client, resource string, query ur
 }
 
 func decodeEvent[T any](decoder *json.Decoder) (watch.EventType, *T, error) {
-	var event struct {
-		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
-	}
+	var event metav1.WatchEvent
 	if err := decoder.Decode(&event); err != nil {
 		return "", nil, fmt.Errorf("%w: %w", errBrokenOff, err)
 	}
-	if event.Type == watch.Error {
+	kind := watch.EventType(event.Type)
+	if kind == watch.Error {
 		var status metav1.Status
-		if err := json.Unmarshal(event.Object, &status); err != nil {
+		if err := json.Unmarshal(event.Object.Raw, &status); err != nil {
 			return "", nil, err
 		}
 		return "", nil, &apierrors.StatusError{ErrStatus: status}
 	}
 	object := new(T)
-	return event.Type, object, json.Unmarshal(event.Object, object)
+	return kind, object, json.Unmarshal(event.Object.Raw, object)
 }

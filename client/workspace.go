@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/commandrun/commandrun/api/v1alpha1"
@@ -56,43 +56,58 @@ func (c *Client) DeleteWorkspace(ctx context.Context, name string) error {
 // WaitWorkspace returns a workspace once it is ready or suspended, and an error if it was refused or
 // has lost its pod.
 func (c *Client) WaitWorkspace(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {
-	workspace, err := retry(ctx, c, watchPatience, func() (*v1alpha1.CommandWorkspace, error) {
-		return c.awaitSettled(ctx, name)
-	})
+	workspace, err := c.awaitSettled(ctx, name)
 	if ctx.Err() != nil && err != nil {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("waiting for workspace %s: %w", name, err)
 	}
-	if ready := Readiness(workspace); v1alpha1.IsStalled(ready.Reason) {
+	if ready := workspace.Readiness(); v1alpha1.IsStalled(ready.Reason) {
 		return nil, fmt.Errorf("workspace %s is %s: %s", name, ready.Reason, ready.Message)
 	}
 	return workspace, nil
 }
 
 func (c *Client) awaitSettled(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {
-	workspace, err := c.GetWorkspace(ctx, name)
-	if err != nil || Readiness(workspace).Reason != v1alpha1.ReasonPending {
-		return workspace, err
-	}
-	deleted := false
-	// Version 0 never expires, and begins with the object as the API server has it cached.
-	query := url.Values{"fieldSelector": {"metadata.name=" + name}, "resourceVersion": {"0"}}
-	err = readEvents(ctx, c, workspacesResource, query, func(kind watch.EventType, changed *v1alpha1.CommandWorkspace) bool {
-		if isBefore(changed.ResourceVersion, workspace.ResourceVersion) {
-			return true
+	for pace := (attempts{patience: watchPatience}); ; {
+		workspace, err := c.GetWorkspace(ctx, name)
+		if err != nil || !isPending(workspace) {
+			return workspace, err
 		}
-		workspace, deleted = changed, kind == watch.Deleted
-		return !deleted && Readiness(changed).Reason == v1alpha1.ReasonPending
-	})
+		began := time.Now()
+		if workspace, err = c.watchWhilePending(ctx, name); time.Since(began) > requestPatience {
+			pace.reset()
+		}
+		if err == nil || (!c.isTransient(err) && !hasCode(err, http.StatusGone)) || !pace.wait(ctx) {
+			return workspace, err
+		}
+	}
+}
+
+func isPending(workspace *v1alpha1.CommandWorkspace) bool {
+	return workspace.Readiness().Reason == v1alpha1.ReasonPending
+}
+
+// watchWhilePending starts at a list's version. The object's own may be too old, and some API servers refuse version 0.
+func (c *Client) watchWhilePending(ctx context.Context, name string) (*v1alpha1.CommandWorkspace, error) {
+	query := url.Values{"fieldSelector": {"metadata.name=" + name}}
+	found, err := exchange[v1alpha1.CommandWorkspaceList](ctx, c, http.MethodGet, target{resource: workspacesResource, query: query}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(found.Items) == 0 {
+		return nil, ErrDeleted
+	}
+	workspace, deleted := &found.Items[0], false
+	if query.Set("resourceVersion", found.ResourceVersion); isPending(workspace) {
+		err = readEvents(ctx, c, workspacesResource, query, func(kind watch.EventType, changed *v1alpha1.CommandWorkspace) bool {
+			workspace, deleted = changed, kind == watch.Deleted
+			return !deleted && isPending(changed)
+		})
+	}
 	if deleted {
 		return nil, ErrDeleted
 	}
 	return workspace, err
-}
-
-// Readiness returns a workspace's Ready condition, which is Pending until the manager has written one.
-func Readiness(workspace *v1alpha1.CommandWorkspace) metav1.Condition {
-	return workspace.Readiness()
 }

@@ -1,5 +1,5 @@
 // Package controllers puts the controllers together: one for each kind, two for runner pods, and the
-// archive's. Each observes, decides with a pure function and writes once; none waits for a command or for a pod.
+// archive's. All but the last observe, decide with a pure function and write once, and never wait for a command or a pod.
 //
 // They share three parts, each of which owns what it holds in memory: sessions with agents, the placement
 // of runs, and the making and releasing of pods.

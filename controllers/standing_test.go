@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -126,6 +127,37 @@ var _ = Describe("a standing binding", func() {
 		restartAgent()
 		Expect(ns.Run(kit.In(workspace, "echo ok"))).To(kit.Print("ok\n"))
 		writes.warmUp(v1alpha1.ObjectName(workspace.Name))
+	})
+
+	It("is not used for a run whose write may have been stored", func() {
+		stop()
+		var lost countdown
+		var second runWrites
+		startManager(staleCache("commandruns"), second.observe, intercept(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			response, err := next.RoundTrip(request)
+			if err != nil || request.Method != http.MethodPut || !strings.Contains(request.URL.Path, "/commandruns/") || !lost.strikes() {
+				return response, err
+			}
+			// The refusal is stored, its answer is lost, and its cause is gone before the next attempt.
+			return nil, errors.Join(errInjected, response.Body.Close(), ns.Change(&corev1.Secret{Namespace: ns.Name, Name: "closed"},
+				`{"metadata": {"labels": {"`+v1alpha1.UsableLabel+`": "true"}}}`))
+		}))
+		kit.Add(ns, &corev1.Secret{Name: "closed", StringData: map[string]string{"token": "value"}})
+		second.warmUp(v1alpha1.ObjectName(workspace.Name))
+		spec := kit.In(workspace, log.append("ran"))
+		spec.Env = fromSecret("closed", false)
+		lost.left.Store(1)
+		Expect(ns.Run(spec)).To(kit.HaveVerdict(v1alpha1.ReasonStartFailed))
+		Consistently(log.entries).WithTimeout(time.Second).Should(BeEmpty())
+	})
+
+	It("that cannot be read ends runs at their start timeout", func() {
+		stop()
+		Expect(ns.Change(&corev1.ConfigMap{Namespace: ns.Name, Name: standing.RecordName}, `{"data": {"bindings.json": "damaged"}}`)).To(Succeed())
+		startManager()
+		spec := kit.In(workspace, "true")
+		spec.StartTimeoutSeconds = 1
+		Expect(ns.Run(spec)).To(kit.HaveVerdict(v1alpha1.ReasonLost, standing.RecordName))
 	})
 
 	It("skips no check for a run that the next manager finds", func() {

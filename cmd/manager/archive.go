@@ -48,7 +48,7 @@ func openArchive(ctx context.Context, live client.Reader, s *settings) (opened a
 	case !s.controllers.Streams:
 		return opened, errors.New("an archive is read through the streams API, which is switched off")
 	case opened.MaxBytes < 1 || opened.MaxBytes > bucket.MostBytes:
-		return opened, fmt.Errorf("--archive-max-bytes may be at most %dGi", bucket.MostBytes>>30)
+		return opened, fmt.Errorf("--archive-max-bytes must be from 1 to %dGi", bucket.MostBytes>>30)
 	}
 	var own corev1.Namespace
 	if err = live.Get(ctx, client.ObjectKey{Name: s.namespace}, &own); err == nil {

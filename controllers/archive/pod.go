@@ -56,7 +56,7 @@ func (r podReader) open(ctx context.Context, path string, query url.Values, size
 	paced := &pacedReader{left: transferPatience + time.Duration(size/slowestBytes)*time.Second, cancel: cancel}
 	paced.timer = time.AfterFunc(transferPatience, cancel)
 	defer paced.timer.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, streamapi.AgentURL(streamapi.AgentRunsPath+string(r.run.UID)+"/"+path, query).String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, streamapi.AgentURL(streamapi.AgentRunPath(r.run.UID, path), query).String(), nil)
 	var answer *http.Response
 	if err == nil {
 		answer, err = agent.RoundTrip(request) //nolint:bodyclose // paced closes it.

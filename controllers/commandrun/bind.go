@@ -49,7 +49,7 @@ func (r *Reconciler) bind(ctx context.Context, run *objects.Run, state *runState
 	next.Status.PodName, next.Status.PodUID, next.Status.AgentID = place.Pod.Name, place.Pod.UID, place.View.Status.GetAgentId()
 	// The next reconcile makes up for a hand-over that had to wait. A write's own event brings it.
 	var recheck time.Duration
-	if run.Spec.WorkspaceName != "" && r.Standing.Claim(&next) {
+	if run.Spec.WorkspaceName != "" && !state.triedWrite && r.Standing.Claim(&next) {
 		recheck = max(runningDelay(run), time.Nanosecond)
 	} else if err := r.write(ctx, run, state, verdict.Active(&next.CommandRun, v1alpha1.ReasonRunning, "", now)); err != nil {
 		return 0, objects.IgnoreStale(err)

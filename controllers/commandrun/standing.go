@@ -10,6 +10,7 @@ import (
 	"github.com/commandrun/commandrun/internal/manager/objects"
 	"github.com/commandrun/commandrun/internal/manager/sessions"
 	"github.com/commandrun/commandrun/internal/manager/standing"
+	"github.com/commandrun/commandrun/internal/manager/verdict"
 	"github.com/commandrun/commandrun/internal/wire/agentapi"
 )
 
@@ -50,6 +51,9 @@ func (r *Reconciler) bindUnwritten(ctx context.Context, run *objects.Run, state 
 		state.version, state.versionSeen = run.ResourceVersion, time.Now()
 	}
 	if state.suspect, err = r.Standing.Suspect(ctx, run, state.versionSeen); err != nil {
+		if r.Clock.Now().After(startDeadline(run)) {
+			return 0, r.finish(ctx, run, state, verdict.Lost("the manager cannot tell whether it has started: "+err.Error(), nil))
+		}
 		return 0, err
 	}
 	if state.suspect == nil {
@@ -65,9 +69,12 @@ func (r *Reconciler) bindUnwritten(ctx context.Context, run *objects.Run, state 
 	case facts.Report.GetEnding().GetCause() == agentapi.Ending_NEVER_STARTED:
 		state.suspect = nil
 		return r.bind(ctx, run, state)
-	// A retired agent refuses the run, and so frees it.
-	case facts.Report != nil || (isConnected && facts.Status.GetRetired()):
+	case facts.Report != nil:
 		return r.follow(ctx, bound, state, time.Time{})
+	case isConnected && facts.Status.GetRetired():
+		// Its answer frees the run for the next agent.
+		r.abort(bound)
+		return facts.pollPause(), nil
 	case isConnected:
 		return r.bind(ctx, run, state)
 	}

@@ -19,6 +19,8 @@ type runState struct {
 	// written is the last write. A quick command ends before the cache has seen its binding, and its result
 	// should neither wait for that nor fail on a conflict.
 	written *objects.Run
+	// triedWrite is set even after a write that failed, since that may yet be stored.
+	triedWrite bool
 	// reads counts how often the input was gathered, and envChecked is set if that last succeeded.
 	reads      int
 	envChecked bool

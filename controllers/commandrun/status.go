@@ -28,6 +28,7 @@ const (
 // write stores a status unless the run has changed since it was read. That precondition is what keeps
 // a stale cache or a second leader from binding a run twice or replacing its result.
 func (r *Reconciler) write(ctx context.Context, run *objects.Run, state *runState, status v1alpha1.CommandRunStatus) error {
+	state.triedWrite = true
 	update, err := r.Store.WriteStatus(ctx, run, status)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -23,9 +24,13 @@ const pollInterval = 2 * time.Millisecond
 
 // agent serves the logs of Commands, and real files. Like that of an earlier release, it has no attachments.
 type agent struct {
-	server   *httptest.Server
-	commands sync.Map
+	server       *httptest.Server
+	commands     sync.Map
+	changesFiles atomic.Bool
 }
+
+// AllowFileChanges has the agent say that it can append, move and remove, as that of an earlier release does not.
+func (s *Stage) AllowFileChanges() { s.agent.changesFiles.Store(true) }
 
 func newAgent(directory string) *agent {
 	a, mux := &agent{}, http.NewServeMux()
@@ -36,7 +41,9 @@ func newAgent(directory string) *agent {
 		return users.Own(), path, nil
 	})
 	mux.HandleFunc("/", func(response http.ResponseWriter, request *http.Request) {
-		response.Header().Set(streamapi.AttachHeader, "true")
+		if a.changesFiles.Load() {
+			response.Header().Set(streamapi.AttachHeader, "true")
+		}
 		served.ServeHTTP(response, request)
 	})
 	mux.HandleFunc(streamapi.AgentRunsPath+"{uid}/{what}", a.serveRun)

@@ -179,6 +179,7 @@ var _ = Describe("A session on stdio", func() {
 	})
 
 	It("appends, and reads tails without splitting a character", func() {
+		stage.AllowFileChanges()
 		agent.call("write_file", arguments{"path": "log", "content": "a"})
 		agent.call("write_file", arguments{"path": "log", "content": "€yz", "append": true})
 		Expect(agent.call("read_file", arguments{"path": "log", "tail": true})).To(HaveField("Content", "a€yz"))

@@ -8,7 +8,7 @@ import (
 
 type runState struct {
 	Run      string   `json:"run" jsonschema:"The run's name, for read_output and cancel_command."`
-	Verdict  string   `json:"verdict" jsonschema:"Pending or Running; then Completed, NonZeroExit, Signaled, DeadlineExceeded, Canceled, OOMKilled, StartFailed (it did not run) or Lost (it may have run)."`
+	Verdict  string   `json:"verdict" jsonschema:"Pending or Running; then Completed, NonZeroExit, Signaled, DeadlineExceeded, Canceled, OOMKilled, DiskLimitExceeded, ProcessLimitExceeded, StartFailed (it did not run) or Lost (it may have run)."`
 	ExitCode *int32   `json:"exitCode,omitempty"`
 	Message  string   `json:"message,omitempty" jsonschema:"What happened and what to do, unless the command simply exited."`
 	Notices  []string `json:"notices,omitempty" jsonschema:"What else you must know, such as that the container was replaced."`

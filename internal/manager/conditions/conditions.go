@@ -1,4 +1,4 @@
-// Package conditions is the one place where conditions are made.
+// Package conditions makes conditions, and gives them their times.
 package conditions
 
 import (

@@ -1,7 +1,10 @@
 // Package obstacle types the errors that a user should read. Any other error is retried.
 package obstacle
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // Waiting says what something is waiting for. It may resolve itself.
 type Waiting string //nolint:errname // It reads as obstacle.Waiting.
@@ -40,4 +43,9 @@ func IsRefused(err error) bool {
 // IsOrNil reports whether err is nil or an obstacle, and so not a failure to retry.
 func IsOrNil(err error) bool {
 	return err == nil || IsWaiting(err) || IsRefused(err)
+}
+
+// Explained puts a cause after a message, if there is one.
+func Explained(message, cause string) string {
+	return strings.TrimSuffix(message+": "+cause, ": ")
 }

@@ -26,8 +26,12 @@ func (p *Placer) TakeFromPool(ctx context.Context, role runnerpod.Role, taker cl
 	if err == nil && (pool == nil || pool.DeletionTimestamp != nil) {
 		err = obstacle.Waiting(fmt.Sprintf("waiting for the pool %q, which does not exist", poolName))
 	}
-	if err == nil && !p.isOfRelease(role, taker, pool) {
-		return Place{}, objects.RequireRelease(taker, "CommandPool", pool)
+	if err == nil {
+		// What waits for another release of the pool must hold up no one.
+		if err := objects.RequireRelease(taker, "CommandPool", pool); err != nil {
+			p.lines.Leave(objects.NewRef(role, taker.GetNamespace(), taker.GetName()))
+			return Place{}, err
+		}
 	}
 	// Only the next in line looks at the pods, or a long line would cost its length times their number.
 	if !p.lines.Join(host, role, taker) {
@@ -55,15 +59,6 @@ func (p *Placer) TakeFromPool(ctx context.Context, role runnerpod.Role, taker cl
 	return Place{}, waitingFor(pool)
 }
 
-// isOfRelease takes out of the line what waits for another release of the pool, so that it holds up no one.
-func (p *Placer) isOfRelease(role runnerpod.Role, taker client.Object, pool *objects.Pool) bool {
-	if objects.RequireRelease(taker, "CommandPool", pool) == nil {
-		return true
-	}
-	p.lines.Leave(objects.NewRef(role, taker.GetNamespace(), taker.GetName()))
-	return false
-}
-
 // IsUnusedBesides reports whether a pool's pod has served no one but the taker. It does not take the
 // agent's word for that: a used pod holds another's files, and perhaps another's agent.
 func (p *Placer) IsUnusedBesides(ctx context.Context, pod *corev1.Pod, view sessions.View, taker client.Object) bool {
@@ -81,7 +76,7 @@ func waitingFor(pool *objects.Pool) error {
 	message := fmt.Sprintf("waiting for a pod of the pool %q", pool.Name)
 	// While all goes well the message stays the same, and costs no further write.
 	if busy := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReconciling); busy == nil || busy.Reason != v1alpha1.ReasonPodsStarting {
-		message = explained(message, pool.Readiness().Message)
+		message = obstacle.Explained(message, pool.Readiness().Message)
 	}
 	return obstacle.Waiting(message)
 }

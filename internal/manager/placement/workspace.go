@@ -3,7 +3,6 @@ package placement
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +38,7 @@ func (p *Placer) workspacePlace(ctx context.Context, run *objects.Run) (Place, e
 	run.Status.WorkspaceUID = workspace.UID
 	ready := workspace.Readiness()
 	if p.isStalledFor(ready, run) {
-		return Place{}, obstacle.Refused(explained(fmt.Sprintf("the workspace %q takes no runs", workspace.Name), ready.Message))
+		return Place{}, obstacle.Refused(obstacle.Explained(fmt.Sprintf("the workspace %q takes no runs", workspace.Name), ready.Message))
 	}
 	// Only a pod that the workspace has recorded may get files, or its loss could go unnoticed.
 	pod, err := objects.GetByUID[corev1.Pod](ctx, p.Store, objects.Sibling(run, workspace.Status.PodName), workspace.Status.PodUID)
@@ -51,7 +50,7 @@ func (p *Placer) workspacePlace(ctx context.Context, run *objects.Run) (Place, e
 			return Place{pod, view}, p.Isolation.Require(ctx, pod, view)
 		}
 	}
-	return Place{}, obstacle.Waiting(explained(fmt.Sprintf("waiting for the workspace %q", workspace.Name), ready.Message))
+	return Place{}, obstacle.Waiting(obstacle.Explained(fmt.Sprintf("waiting for the workspace %q", workspace.Name), ready.Message))
 }
 
 // WorkspaceOf never moves a run on to a later workspace of the same name, which has other files.
@@ -76,8 +75,4 @@ func (p *Placer) WorkspaceOf(ctx context.Context, run *objects.Run) (*objects.Wo
 func (p *Placer) isStalledFor(ready metav1.Condition, run *objects.Run) bool {
 	return v1alpha1.IsStalled(ready.Reason) &&
 		(ready.Reason != v1alpha1.ReasonRefused || p.Clock.Now().After(objects.After(run.CreationTimestamp.Time, time.Second)))
-}
-
-func explained(message, cause string) string {
-	return strings.TrimSuffix(message+": "+cause, ": ")
 }

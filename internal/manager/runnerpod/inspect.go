@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/commandrun/commandrun/internal/manager/obstacle"
 	"github.com/commandrun/commandrun/internal/wire/identity"
 	"github.com/commandrun/commandrun/internal/wire/podlayout"
 )
@@ -112,13 +113,13 @@ func Failure(pod *corev1.Pod) string {
 
 // Disruption says who took a pod away, such as an eviction or a preemption, or returns nothing.
 func Disruption(pod *corev1.Pod) string {
-	return cmp.Or(join(pod.Status.Reason, pod.Status.Message), conditionText(pod, corev1.DisruptionTarget, corev1.ConditionTrue))
+	return cmp.Or(obstacle.Explained(pod.Status.Reason, pod.Status.Message), conditionText(pod, corev1.DisruptionTarget, corev1.ConditionTrue))
 }
 
 func conditionText(pod *corev1.Pod, kind corev1.PodConditionType, status corev1.ConditionStatus) string {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == kind && condition.Status == status {
-			return join(condition.Reason, condition.Message)
+			return obstacle.Explained(condition.Reason, condition.Message)
 		}
 	}
 	return ""
@@ -147,7 +148,7 @@ func containerTrouble(status corev1.ContainerStatus) string {
 	case ended != nil && ended.ExitCode != 0:
 		return describeEnd(status.Name, ended)
 	case waiting != nil && waiting.Reason != "PodInitializing" && waiting.Reason != "ContainerCreating":
-		return join(waiting.Reason, waiting.Message)
+		return obstacle.Explained(waiting.Reason, waiting.Message)
 	default:
 		return ""
 	}
@@ -175,7 +176,7 @@ func commandContainer(pod *corev1.Pod) corev1.Container {
 func describeEnd(container string, ended *corev1.ContainerStateTerminated) string {
 	text := fmt.Sprintf("container %s ended with %s and exit code %d", container, ended.Reason, ended.ExitCode)
 	if isHelper(container) || ended.Reason == "StartError" {
-		return join(text, strings.TrimSpace(ended.Message))
+		return obstacle.Explained(text, strings.TrimSpace(ended.Message))
 	}
 	return text
 }
@@ -193,8 +194,4 @@ func statusOf(pod *corev1.Pod, name string) corev1.ContainerStatus {
 		}
 	}
 	return corev1.ContainerStatus{}
-}
-
-func join(reason, message string) string {
-	return strings.TrimSuffix(reason+": "+message, ": ")
 }

@@ -58,7 +58,7 @@ func (r *Registry) Link(pod types.NamespacedName) *Link {
 	if link := r.links[pod]; link != nil {
 		return link
 	}
-	return &Link{}
+	return &Link{registry: r}
 }
 
 // View never shows the agent of an earlier pod with the same name.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -30,7 +31,8 @@ const (
 	// settled is longer than the API server lets a create take after it has set the creation time.
 	settled = 2 * time.Minute
 	// writePause lets one write serve many workspaces.
-	writePause, writePatience = 250 * time.Millisecond, 3 * time.Second
+	writePause = 250 * time.Millisecond
+	patience   = 5 * time.Second
 )
 
 // Start implements manager.Runnable. It records the bindings that runs ask for, and withdraws them when ctx
@@ -45,14 +47,16 @@ func (b *Bindings) Start(ctx context.Context) error {
 		}
 	}
 	b.try(ctx, func(ctx context.Context) error {
-		return b.change(ctx, func(all record) { b.withdraw(all, func(string, binding) bool { return true }) })
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			return b.change(ctx, func(all record) { b.withdraw(all, func(string, binding) bool { return true }) })
+		})
 	})
 	return nil
 }
 
 // try leaves a failure to the next run, which asks again.
 func (b *Bindings) try(ctx context.Context, step func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writePatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	if err := objects.IgnoreStale(step(ctx)); err != nil {
 		log.FromContext(ctx).Error(err, "Cannot update the standing bindings")
@@ -127,22 +131,36 @@ func (r record) add(wanted record) {
 	}
 }
 
-// withdraw stops using this manager's bindings that are unwanted, and takes out those that no run rests on.
+// withdraw stops using this manager's bindings that are unwanted. It takes them out, or cuts them back to the
+// started runs that rest on them.
 func (b *Bindings) withdraw(all record, isUnwanted func(string, binding) bool) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	needed := map[string]bool{}
+	needed := map[string]time.Time{}
 	for _, started := range b.started {
-		needed[keyOf(started.Run)] = true
+		if key, until := keyOf(started.Run), started.Run.CreationTimestamp.Add(time.Second); until.After(needed[key]) {
+			needed[key] = until
+		}
 	}
 	maps.DeleteFunc(b.own, isUnwanted)
-	maps.DeleteFunc(all, func(key string, held binding) bool {
-		return held.Holder == b.holder && !needed[key] && isUnwanted(key, held)
-	})
+	for key, held := range all {
+		if held.Holder != b.holder || !isUnwanted(key, held) {
+			continue
+		}
+		delete(b.own, key)
+		if held.CreatedBefore = needed[key]; held.CreatedBefore.IsZero() {
+			delete(all, key)
+		} else {
+			all[key] = held
+		}
+	}
 }
 
 // dropAbandoned takes out a few bindings of other managers that cover no run, and never will.
 func (b *Bindings) dropAbandoned(ctx context.Context, all record, now time.Time) {
+	// A slow namespace must leave time for the write.
+	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	defer cancel()
 	left := 4
 	for key, held := range all {
 		if held.Holder == b.holder || now.Sub(held.CreatedBefore) < settled || left == 0 {

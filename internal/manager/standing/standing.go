@@ -158,6 +158,9 @@ func (b *Bindings) Suspect(ctx context.Context, run *objects.Run, seen time.Time
 	b.reading.Lock()
 	defer b.reading.Unlock()
 	if began := time.Now(); !b.readAt.After(seen) {
+		// Other namespaces' runs wait for this.
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
 		_, read, err := b.load(ctx)
 		if err != nil {
 			return nil, err

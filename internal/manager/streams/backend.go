@@ -68,10 +68,7 @@ func read(ctx context.Context, reader client.Reader, key client.ObjectKey, uid t
 }
 
 // find asks the cache, and the API server for an object that is too new for the cache.
-func find[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, b backend, key client.ObjectKey, uid types.UID) (P, error) {
+func find[T any, P objects.Pointer[T]](ctx context.Context, b backend, key client.ObjectKey, uid types.UID) (P, error) {
 	if cached := P(new(T)); read(ctx, b.Cache, key, uid, cached) == nil {
 		return cached, nil
 	}
@@ -128,7 +125,7 @@ func (b backend) askAboutRun(ctx context.Context, run *objects.Run, what questio
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNotAsked, err)
 	}
-	what.path = streamapi.AgentRunsPath + string(run.UID) + "/" + what.path
+	what.path = streamapi.AgentRunPath(run.UID, what.path)
 	return what.ask(ctx, agent, run.Name)
 }
 

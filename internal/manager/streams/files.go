@@ -16,7 +16,7 @@ import (
 	"github.com/commandrun/commandrun/internal/wire/streamapi"
 )
 
-// fileEndpoints are all that a caller can reach of an agent.
+// fileEndpoints are all that a caller can reach of an agent's files.
 var fileEndpoints = append([]string{streamapi.AgentFilesPath, streamapi.FilesStatPath, streamapi.FilesListPath, streamapi.FilesTarPath}, streamapi.FileChangePaths...)
 
 func (b backend) serveFiles(response http.ResponseWriter, request *http.Request) error {

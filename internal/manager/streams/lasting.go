@@ -65,6 +65,6 @@ func (b backend) askLaterPod(ctx context.Context, run *objects.Run, what questio
 	if err != nil {
 		return nil, err
 	}
-	what.path = streamapi.AgentRunsPath + string(run.UID) + "/" + what.path
+	what.path = streamapi.AgentRunPath(run.UID, what.path)
 	return what.ask(ctx, agent, run.Name)
 }

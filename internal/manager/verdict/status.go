@@ -49,7 +49,7 @@ func Active(run *v1alpha1.CommandRun, reason, message string, now time.Time) v1a
 func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Time) v1alpha1.CommandRunStatus {
 	status := binding(run)
 	status.ExitCode, status.Signal, status.CompletionTime = v.ExitCode, capture.Clip(v.Signal, maxWordBytes), new(metav1.NewTime(now))
-	if v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed {
+	if v.started() {
 		status.Stdout, status.Stderr = fitOutput(v.Report, OutputLimit(run.Spec.Output), outputBudget)
 		status.Stdout.MaskedCount, status.Stderr.MaskedCount = max(0, v.Report.GetStdout().GetMaskedCount()), max(0, v.Report.GetStderr().GetMaskedCount())
 		if notice := statuslog.MaskNotice(status.Stdout.MaskedCount, status.Stderr.MaskedCount); notice != "" && !run.Spec.Output.IsUnmasked() {
@@ -87,7 +87,11 @@ func (v Verdict) Status(run *v1alpha1.CommandRun, outputBudget int, now time.Tim
 }
 
 func (v Verdict) mayHaveRun() bool {
-	return v.Reason == v1alpha1.ReasonLost || (v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed)
+	return v.Reason == v1alpha1.ReasonLost || v.started()
+}
+
+func (v Verdict) started() bool {
+	return v.Report.GetStartedUnixNanos() > 0 && v.Reason != v1alpha1.ReasonStartFailed
 }
 
 func binding(run *v1alpha1.CommandRun) v1alpha1.CommandRunStatus {

@@ -86,12 +86,8 @@ func (a *Agent) Terminate() {
 }
 
 func (a *Agent) exitIfDone() {
-	select {
-	case <-a.done:
-	default:
-		if a.terminations > 0 && a.retired && len(a.runs) == 0 && len(a.awaited) == 0 {
-			close(a.done)
-		}
+	if !isClosed(a.done) && a.terminations > 0 && a.retired && len(a.runs) == 0 && len(a.awaited) == 0 {
+		close(a.done)
 	}
 }
 

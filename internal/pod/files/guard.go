@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -67,12 +68,7 @@ func isUnlinked(info fs.FileInfo) bool {
 }
 
 func (g guard) protects(realPath string) bool {
-	for _, directory := range g.protected {
-		if strings.HasPrefix(realPath+"/", directory+"/") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.protected, func(directory string) bool { return podlayout.IsWithin(realPath, directory) })
 }
 
 func (g guard) openFile(path string, flags int) (*os.File, error) {

@@ -69,9 +69,6 @@ func (t *Tree) AwaitStart() bool {
 // Exited is closed when the command's first process has ended.
 func (t *Tree) Exited() <-chan struct{} { return t.exited.done }
 
-// Empty is closed when no process of the tree is left.
-func (t *Tree) Empty() <-chan struct{} { return t.empty.done }
-
 // Outcome returns the exit, which is zero until Exited is closed, and the usage so far.
 func (t *Tree) Outcome() (Exit, Usage) {
 	t.mutex.Lock()

@@ -38,3 +38,8 @@ type Process struct {
 	State     string `json:"state"`
 	WaitingOn string `json:"waitingOn,omitempty"`
 }
+
+// AgentRunPath is where an agent serves something of a run.
+func AgentRunPath[UID ~string](run UID, what string) string {
+	return AgentRunsPath + string(run) + "/" + what
+}

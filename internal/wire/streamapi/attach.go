@@ -26,8 +26,6 @@ const (
 const (
 	// MaxUnackedBytes is the most of one stream that is sent ahead of its FrameAck.
 	MaxUnackedBytes = 6 << 20
-	// AckBytes is the most that a receiver takes before it acknowledges.
-	AckBytes = 32 << 10
 	// MaxReadAfterEnd is how long a pod stays for the readers of a command that has ended.
 	MaxReadAfterEnd = time.Hour
 	maxCallerBytes  = 64
