@@ -14,6 +14,8 @@ hide_packages() {
   done
   read -ra packages < <(hack/node.sh packages)
   quietly dpkg --purge --force-depends "${packages[@]}"
+  # While other packages still ask for them, apt refuses to upgrade a library along the way.
+  sed -i -E "/^Depends:.* ($(IFS='|'; echo "${packages[*]}"))([ ,]|$)/d" /var/lib/dpkg/status
   rm -rf /var/lib/apt/lists/*
   hash -r
   ! have socat || die "socat is still on PATH, so this would not show that it gets installed"
