@@ -26,12 +26,8 @@ func (p *Placer) TakeFromPool(ctx context.Context, role runnerpod.Role, taker cl
 	if err == nil && (pool == nil || pool.DeletionTimestamp != nil) {
 		err = obstacle.Waiting(fmt.Sprintf("waiting for the pool %q, which does not exist", poolName))
 	}
-	if err == nil {
-		// What waits for another release of the pool must hold up no one.
-		if err := objects.RequireRelease(taker, "CommandPool", pool); err != nil {
-			p.lines.Leave(objects.NewRef(role, taker.GetNamespace(), taker.GetName()))
-			return Place{}, err
-		}
+	if other := p.requireRelease(role, taker, pool); other != nil {
+		return Place{}, other
 	}
 	// Only the next in line looks at the pods, or a long line would cost its length times their number.
 	if !p.lines.Join(host, role, taker) {
@@ -57,6 +53,18 @@ func (p *Placer) TakeFromPool(ctx context.Context, role runnerpod.Role, taker cl
 		return place, err
 	}
 	return Place{}, waitingFor(pool)
+}
+
+// requireRelease takes out of the line what waits for another release of the pool, so that it holds up no one.
+func (p *Placer) requireRelease(role runnerpod.Role, taker client.Object, pool *objects.Pool) error {
+	if pool == nil || pool.DeletionTimestamp != nil {
+		return nil
+	}
+	err := objects.RequireRelease(taker, "CommandPool", pool)
+	if err != nil {
+		p.lines.Leave(objects.NewRef(role, taker.GetNamespace(), taker.GetName()))
+	}
+	return err
 }
 
 // IsUnusedBesides reports whether a pool's pod has served no one but the taker. It does not take the
