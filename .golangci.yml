@@ -93,6 +93,7 @@ linters:
         linters: [funlen, gocognit]
       - path: _test\.go$ # Gomega's matchers close what they read.
         linters: [bodyclose]
+        source: Expect\(
       - path: (_test\.go$|^test/)
         text: dot.imports
 

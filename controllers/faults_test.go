@@ -156,7 +156,12 @@ var _ = Describe("a run is executed once and keeps its result", func() {
 					c.left.Store(step)
 					expectEachOnce(spec)
 				}
-				Expect(step).To(BeNumerically(">", 1))
+				// Only a workspace's run can do without the binding write.
+				fewestSteps := 2
+				if spec.WorkspaceName != "" {
+					fewestSteps = 1
+				}
+				Expect(step).To(BeNumerically(">", fewestSteps))
 			}
 			expectNoStrayPods()
 		},

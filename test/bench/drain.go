@@ -15,7 +15,7 @@ import (
 
 // Output far past the cap, beside the same command piped to a reader that discards.
 var drainScenarios = []scenario{
-	{"drain-1g", 5, drain{work: "1 GiB of output", copies: 64, withExec: true}.scenario()},
+	{"drain-1g", 5, drain{work: "1 GiB of output", target: within(1.5), copies: 64, withExec: true}.scenario()},
 	{"drain-4g", 5, drain{work: "4 GiB of output", target: within(1.1), copies: 256}.scenario()},
 	{"drain-both", 5, drain{work: "512 MiB on each stream", copies: 32, bothStreams: true}.scenario()},
 	{"drain-masked", 5, drain{work: "1 GiB, masking a Secret", copies: 64, masked: true}.scenario()},

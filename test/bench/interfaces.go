@@ -84,7 +84,7 @@ func (w *workspace) connectMCP(ctx context.Context) (*mcp.ClientSession, error) 
 	return mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(ctx, &mcp.CommandTransport{Command: server}, nil)
 }
 
-// mcpPrints passes on the spec's command or script, and nothing else of it.
+// mcpPrints passes on the spec's command or script and its variables, and nothing else of it.
 func mcpPrints(session *mcp.ClientSession, spec v1alpha1.CommandRunSpec, want string) action {
 	env := map[string]string{}
 	for _, variable := range spec.Env {

@@ -21,14 +21,14 @@ import (
 
 // Runs that have a pod to themselves.
 var startScenarios = []scenario{
-	{"new-pod", 20, func(ctx context.Context, b *bench) ([]comparison, error) {
+	{"new-pod", 40, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return newPod(ctx, b, "echo, new pod", fasterBy(4), busybox, nil)
 	}},
 	{"workload", 15, fromWorkload},
 	{"large-image", 7, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return newPod(ctx, b, "echo, new pod with 500 MB in /workspace", target{}, images.Large, nil)
 	}},
-	{"pool", 20, func(ctx context.Context, b *bench) ([]comparison, error) {
+	{"pool", 30, func(ctx context.Context, b *bench) ([]comparison, error) {
 		return warmPods(ctx, b, "echo, unused warm pod after 2 s at rest", 1, fasterBy(2.5))
 	}},
 	{"pool-burst", 5, func(ctx context.Context, b *bench) ([]comparison, error) {

@@ -39,6 +39,9 @@ func Pytest(venv, path string, args ...string) string {
 		append([]string{"-B", "-m", "pytest", "--quiet", "--config-file", InRepository("sdk/python/pyproject.toml"), InRepository(path)}, args...)...)
 	Expect(err).NotTo(HaveOccurred(), "%s", output)
 	counts := output[strings.LastIndex(strings.TrimSpace(output), "\n")+1:]
+	if len(args) == 0 {
+		Expect(counts).NotTo(ContainSubstring("deselected"), "%s", output)
+	}
 	Expect(counts).To(MatchRegexp(`^\d+ passed(, \d+ deselected)?(, \d+ warnings?)? in `), "%s", output)
 	AddReportEntry(path, counts)
 	return counts

@@ -155,6 +155,8 @@ var _ = Describe("A session on stdio", func() {
 			Expect(result).To(failWith(failure))
 			if failure == "" {
 				Expect(result.Replacements).To(BeNumerically(">", 0))
+			} else {
+				Expect(result.Replacements).To(BeZero())
 			}
 			Expect(os.ReadFile(path)).To(BeEquivalentTo(after))
 		},

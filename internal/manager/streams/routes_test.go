@@ -53,7 +53,7 @@ func (t transcript) Masked(_ streamapi.Stream, count int64) error {
 }
 
 func readLog(query string, to io.Writer) {
-	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body)
+	last, _ := (&streamapi.Cursor{Sink: transcript{to}}).Consume(ask("GET", "commandruns/run/log?"+query, "").Body) //nolint:bodyclose // Consume closes it.
 	_, _ = io.WriteString(to, map[streamapi.FrameKind]string{0: "<cut>", streamapi.FrameEnd: "<end>", streamapi.FrameCaughtUp: "<caught up>"}[last])
 }
 
@@ -129,7 +129,7 @@ var _ = Describe("A run", func() {
 
 	DescribeTable("refuses a request with a Status",
 		func(path string, code int, cause string) {
-			answer := ask("GET", "commandruns/"+path, "")
+			answer := ask("GET", "commandruns/"+path, "") //nolint:bodyclose // The matcher closes it.
 			Expect(answer).To(HaveHTTPStatus(code))
 			Expect(answer).To(HaveHTTPBody(And(ContainSubstring(`"kind":"Status"`), ContainSubstring(cause))))
 		},
@@ -165,7 +165,7 @@ var _ = Describe("A workspace", func() {
 		answered := make(chan *http.Response, 1)
 		go func() {
 			defer GinkgoRecover()
-			answered <- ask("PUT", file, "after the wait")
+			answered <- ask("PUT", file, "after the wait") //nolint:bodyclose // The matcher closes it.
 		}()
 		request := func() (string, error) {
 			err := stage.Objects.Get(ctx, client.ObjectKeyFromObject(workspace), workspace)
@@ -192,7 +192,7 @@ var _ = Describe("A workspace", func() {
 		answered := make(chan *http.Response, 1)
 		go func() {
 			defer GinkgoRecover()
-			answered <- ask("PUT", file, "private")
+			answered <- ask("PUT", file, "private") //nolint:bodyclose // The matcher closes it.
 		}()
 		// Once the request's pauses are long, the workspace can be replaced within one.
 		Consistently(answered).WithTimeout(3 * time.Second).ShouldNot(Receive())

@@ -25,7 +25,7 @@ func (f *fixture) get(path, owner string) answer {
 	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, f.server.URL+path, nil)
 	Expect(err).NotTo(HaveOccurred())
 	request.Header.Set(streamapi.OwnerHeader, owner)
-	response, err := f.server.Client().Do(request)
+	response, err := f.server.Client().Do(request) //nolint:bodyclose // Closed when the test ends.
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(response.Body.Close)
 	return answer{response.StatusCode, response.Body}

@@ -132,7 +132,7 @@ var _ = It("The plugin forwards HTTP and a WebSocket to a workspace, but not to 
 	address := regexp.MustCompile(`127\S+`).FindString(string(forwarding.Out.Contents()))
 
 	Expect(http.Get("http://" + address)).To(HaveHTTPBody("ok"))
-	socket, _, err := websocket.Dial(ctx, "ws://"+address, nil)
+	socket, _, err := websocket.Dial(ctx, "ws://"+address, nil) //nolint:bodyclose // The socket owns it.
 	Expect(err).NotTo(HaveOccurred())
 	defer socket.CloseNow() //nolint:errcheck // Nothing more is expected of it.
 	Expect(socket.Write(ctx, websocket.MessageText, []byte("reload"))).To(Succeed())
